@@ -1,0 +1,254 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	sd "github.com/coreos/go-systemd/v22/dbus"
+	"github.com/godbus/dbus/v5"
+)
+
+// systemd is what this package asks of the service manager. Start, Stop and
+// Restart wait for their job; when ctx ends first, the job carries on.
+type systemd interface {
+	Start(ctx context.Context, unit string) error
+	// Stop and ResetFailed succeed for a unit that is not loaded.
+	Stop(ctx context.Context, unit string) error
+	Restart(ctx context.Context, unit string) error
+	ResetFailed(ctx context.Context, unit string) error
+	// Reload is "systemctl daemon-reload". Enable and Disable do not imply it.
+	Reload(ctx context.Context) error
+	Enable(ctx context.Context, unit string) error
+	Disable(ctx context.Context, unit string) error
+	// Kill signals the unit's main process only.
+	Kill(ctx context.Context, unit string, signal syscall.Signal) error
+	Unit(ctx context.Context, unit string) (unitState, error)
+	// StartTimer creates the transient units name.timer and name.service, which
+	// run command once after a delay and then vanish.
+	StartTimer(ctx context.Context, name, description string, after time.Duration, command []string) error
+	// SystemState is what "systemctl is-system-running" prints.
+	SystemState(ctx context.Context) (string, error)
+	Version(ctx context.Context) (string, error)
+}
+
+// unitState is a unit as systemd has loaded it. A unit that does not exist has
+// the LoadState "not-found".
+type unitState struct {
+	LoadState, ActiveState, SubState, UnitFileState string
+	FragmentPath                                    string
+	DropInPaths                                     []string
+
+	// The rest is set for services only.
+	MainPID          int
+	ExecStart        []string // the first command's arguments, variables unexpanded
+	Environment      []string // NAME=value
+	EnvironmentFiles []string // in the order read
+}
+
+// busSystemd connects for each call, so a re-executed systemd needs no care.
+type busSystemd struct{ root string }
+
+func (s busSystemd) Start(ctx context.Context, unit string) error {
+	return s.job(ctx, "start", unit, (*sd.Conn).StartUnitContext)
+}
+
+func (s busSystemd) Stop(ctx context.Context, unit string) error {
+	return unlessUnloaded(s.job(ctx, "stop", unit, (*sd.Conn).StopUnitContext))
+}
+
+func (s busSystemd) Restart(ctx context.Context, unit string) error {
+	return s.job(ctx, "restart", unit, (*sd.Conn).RestartUnitContext)
+}
+
+func (s busSystemd) ResetFailed(ctx context.Context, unit string) error {
+	return unlessUnloaded(s.do(ctx, "reset "+unit, func(c *sd.Conn) error {
+		return c.ResetFailedUnitContext(ctx, unit)
+	}))
+}
+
+func (s busSystemd) Reload(ctx context.Context) error {
+	return s.do(ctx, "reload systemd", func(c *sd.Conn) error { return c.ReloadContext(ctx) })
+}
+
+func (s busSystemd) Enable(ctx context.Context, unit string) error {
+	return s.do(ctx, "enable "+unit, func(c *sd.Conn) error {
+		_, _, err := c.EnableUnitFilesContext(ctx, []string{unit}, false, true)
+		return err
+	})
+}
+
+func (s busSystemd) Disable(ctx context.Context, unit string) error {
+	return s.do(ctx, "disable "+unit, func(c *sd.Conn) error {
+		_, err := c.DisableUnitFilesContext(ctx, []string{unit}, false)
+		return err
+	})
+}
+
+func (s busSystemd) Kill(ctx context.Context, unit string, signal syscall.Signal) error {
+	return s.do(ctx, "signal "+unit, func(c *sd.Conn) error {
+		return c.KillUnitWithTarget(ctx, unit, sd.Main, int32(signal))
+	})
+}
+
+func (s busSystemd) Unit(ctx context.Context, unit string) (state unitState, err error) {
+	err = s.do(ctx, "read "+unit, func(c *sd.Conn) error {
+		props, err := c.GetAllPropertiesContext(ctx, unit)
+		state = decodeUnit(props)
+		return err
+	})
+	return state, err
+}
+
+func decodeUnit(props map[string]any) unitState {
+	var u unitState
+	u.LoadState, _ = props["LoadState"].(string)
+	u.ActiveState, _ = props["ActiveState"].(string)
+	u.SubState, _ = props["SubState"].(string)
+	u.UnitFileState, _ = props["UnitFileState"].(string)
+	u.FragmentPath, _ = props["FragmentPath"].(string)
+	u.DropInPaths, _ = props["DropInPaths"].([]string)
+	u.Environment, _ = props["Environment"].([]string)
+	pid, _ := props["MainPID"].(uint32)
+	u.MainPID = int(pid)
+	if commands, _ := props["ExecStart"].([][]any); len(commands) > 0 && len(commands[0]) > 1 {
+		u.ExecStart, _ = commands[0][1].([]string)
+	}
+	files, _ := props["EnvironmentFiles"].([][]any)
+	for _, file := range files {
+		if len(file) > 0 {
+			name, _ := file[0].(string)
+			u.EnvironmentFiles = append(u.EnvironmentFiles, name)
+		}
+	}
+	return u
+}
+
+func (s busSystemd) StartTimer(ctx context.Context, name, description string, after time.Duration, command []string) error {
+	type monotonic struct {
+		Base string
+		USec uint64
+	}
+	// Both units keep their default dependencies, so a shutdown stops them.
+	collect := sd.Property{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")}
+	timer := []sd.Property{
+		sd.PropDescription(description), collect,
+		{Name: "TimersMonotonic", Value: dbus.MakeVariant([]monotonic{{"OnActiveSec", uint64(max(after.Microseconds(), 1))}})},
+		{Name: "AccuracyUSec", Value: dbus.MakeVariant(uint64(time.Second.Microseconds()))},
+		{Name: "RemainAfterElapse", Value: dbus.MakeVariant(false)},
+	}
+	service := []sd.PropertyCollection{{Name: name + ".service", Properties: []sd.Property{
+		sd.PropDescription(description), collect, sd.PropType("oneshot"), sd.PropExecStart(command, false),
+	}}}
+	return s.job(ctx, "start", name+".timer", func(c *sd.Conn, ctx context.Context, unit, _ string, done chan<- string) (int, error) {
+		// The mode "fail" never displaces a job of a shutdown that has begun.
+		return c.StartTransientUnitAux(ctx, unit, "fail", timer, service, done)
+	})
+}
+
+func (s busSystemd) SystemState(ctx context.Context) (string, error) {
+	return s.managerString(ctx, "SystemState")
+}
+
+func (s busSystemd) Version(ctx context.Context) (string, error) {
+	return s.managerString(ctx, "Version")
+}
+
+func (s busSystemd) managerString(ctx context.Context, property string) (value string, err error) {
+	err = s.do(ctx, "read systemd's "+property, func(c *sd.Conn) error {
+		quoted, err := c.GetManagerProperty(property)
+		if err == nil {
+			value, err = strconv.Unquote(quoted)
+		}
+		return err
+	})
+	return value, err
+}
+
+type enqueueFunc func(c *sd.Conn, ctx context.Context, unit, mode string, done chan<- string) (int, error)
+
+func (s busSystemd) job(ctx context.Context, verb, unit string, enqueue enqueueFunc) error {
+	return s.do(ctx, verb+" "+unit, func(c *sd.Conn) error {
+		done := make(chan string, 1)
+		if _, err := enqueue(c, ctx, unit, "replace", done); err != nil {
+			return err
+		}
+		// A systemd that re-executes drops the connection, and the result with it.
+		check := time.NewTicker(time.Second)
+		defer check.Stop()
+		for {
+			select {
+			case result := <-done:
+				if result != "done" {
+					return fmt.Errorf("the job ended as %q; see: journalctl -u %s", result, unit)
+				}
+				return nil
+			case <-check.C:
+				if !c.Connected() {
+					return errors.New("systemd closed the connection before the job ended")
+				}
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	})
+}
+
+// do runs call on a fresh connection, which closes when ctx ends. systemd's own
+// socket comes first because it works while the D-Bus daemon is down.
+func (s busSystemd) do(ctx context.Context, what string, call func(*sd.Conn) error) error {
+	c, err := s.connect(ctx, "/run/systemd/private", false)
+	if err != nil {
+		var busErr error
+		if c, busErr = s.connect(ctx, "/run/dbus/system_bus_socket", true); busErr != nil {
+			err = fmt.Errorf("cannot reach systemd: %w; nor through D-Bus: %w", err, busErr)
+		}
+	}
+	if c != nil {
+		defer c.Close()
+		err = call(c)
+	}
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}
+
+func (s busSystemd) connect(ctx context.Context, socket string, viaBus bool) (*sd.Conn, error) {
+	address := "unix:path=" + dbus.EscapeBusAddressValue(filepath.Join(s.root, socket))
+	// No Subscribe is needed: systemd always tells a job's owner how it ended.
+	return sd.NewConnection(func() (*dbus.Conn, error) {
+		conn, err := dbus.Dial(address, dbus.WithContext(ctx))
+		if err != nil {
+			return nil, err
+		}
+		err = conn.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(syscall.Geteuid()))})
+		if err == nil && viaBus {
+			err = conn.Hello()
+		}
+		if err != nil {
+			return nil, errors.Join(err, conn.Close())
+		}
+		return conn, nil
+	})
+}
+
+// unlessUnloaded drops the error for a unit that systemd does not have.
+func unlessUnloaded(err error) error {
+	if isBusError(err, "org.freedesktop.systemd1.NoSuchUnit") {
+		return nil
+	}
+	return err
+}
+
+func isBusError(err error, name string) bool {
+	var e dbus.Error
+	return errors.As(err, &e) && e.Name == name
+}
