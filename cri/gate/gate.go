@@ -1,0 +1,143 @@
+// Package gate is a transparent proxy for the Container Runtime Interface.
+//
+// Calls cross it as raw bytes, so services, methods and fields that it has
+// never heard of work as they do without it. A few calls can be given to typed
+// [Interceptors], which run under a guard: one that panics or gets stuck loses
+// its call, and the call goes through as if there were no interceptor. The
+// package has no policy of its own.
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+)
+
+const (
+	// drainTime is how long Stop lets calls in flight finish.
+	drainTime = 500 * time.Millisecond
+	// unwindTime is how long Stop then waits for cancelled interceptors.
+	unwindTime = 200 * time.Millisecond
+	// streamWorkers keep their grown stacks from one call to the next. They are
+	// no limit: a call that finds all of them busy gets a new goroutine.
+	streamWorkers = 4
+)
+
+// Options configures a [Gate]. Only Upstream is required.
+type Options struct {
+	// Upstream is the connection to the runtime, from [Dial]. The caller closes it.
+	Upstream *grpc.ClientConn
+	// Interceptors are the calls to decode and act on.
+	Interceptors Interceptors
+	// Log receives the guard's findings.
+	Log *slog.Logger
+	// OnLatency is told, for each unary call that was not held, the time it
+	// spent in the gate outside the upstream call. It must not block.
+	OnLatency func(added time.Duration)
+	// OnFault is told when the guard has let a call through, with the method's
+	// short name, such as "StopContainer". It must not block.
+	OnFault func(method string)
+	// IsKubelet is asked once per connection whether its peer is the kubelet.
+	// By default that is a Unix socket peer whose process is named "kubelet".
+	IsKubelet func(net.Conn) bool
+}
+
+// Gate serves the CRI by forwarding it to a runtime.
+type Gate struct {
+	opts   Options
+	server *grpc.Server
+	unary  map[string]unaryHandler // by full method name; the rest are streams
+
+	open         context.Context // ends when Stop cuts the connections
+	cut          context.CancelFunc
+	stop         sync.Once
+	interceptors sync.WaitGroup
+	lastKubelet  atomic.Pointer[time.Time]
+}
+
+// New returns a gate that is ready to Serve. Release it with Stop.
+func New(opts Options) *Gate {
+	if opts.Log == nil {
+		opts.Log = slog.New(slog.DiscardHandler)
+	}
+	if opts.IsKubelet == nil {
+		opts.IsKubelet = func(c net.Conn) bool { return peerName(c) == "kubelet" }
+	}
+	g := &Gate{opts: opts}
+	g.open, g.cut = context.WithCancel(context.Background())
+	g.unary = g.unaryHandlers()
+	g.server = grpc.NewServer(
+		grpc.UnknownServiceHandler(g.handle),
+		grpc.ForceServerCodecV2(rawCodec{}),
+		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connWindow),
+		grpc.ReadBufferSize(ioBuffer),
+		grpc.WriteBufferSize(ioBuffer),
+		grpc.NumStreamWorkers(streamWorkers),
+		grpc.WaitForHandlers(true),
+	)
+	return g
+}
+
+// Serve answers calls on l, and closes l when it returns. It returns nil after Stop.
+func (g *Gate) Serve(l net.Listener) error {
+	err := g.server.Serve(listener{Listener: l, gate: g})
+	if err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		return fmt.Errorf("serve the gate on %s: %w", l.Addr(), err)
+	}
+	return nil
+}
+
+// Stop stops accepting calls, gives those in flight a moment to finish, and
+// cuts the rest. It takes less than a second. A call that is cut gets no
+// answer: its caller sees the connection drop.
+func (g *Gate) Stop() {
+	g.stop.Do(func() {
+		drained := waitAtMost(drainTime, g.server.GracefulStop)
+		g.cut()
+		g.server.Stop()
+		<-drained
+		waitAtMost(unwindTime, g.interceptors.Wait)
+	})
+}
+
+// LastKubeletCall returns when the kubelet's latest call arrived, or the zero
+// time if none has.
+func (g *Gate) LastKubeletCall() time.Time {
+	if t := g.lastKubelet.Load(); t != nil {
+		return *t
+	}
+	return time.Time{}
+}
+
+// waitAtMost runs f and waits for it up to limit. The channel closes when f returns.
+func waitAtMost(limit time.Duration, f func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	select {
+	case <-done:
+	case <-time.After(limit):
+	}
+	return done
+}
+
+// callback runs one of the functions in Options, whose panic must not cost a call.
+func (g *Gate) callback(name string, f func()) {
+	defer func() {
+		if p := recover(); p != nil {
+			g.opts.Log.Error("gate callback panicked", "callback", name, "panic", p)
+		}
+	}()
+	f()
+}
