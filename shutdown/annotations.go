@@ -1,0 +1,174 @@
+package shutdown
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	annotationPrefix       = "lastout/"
+	annotationSidecars     = "lastout/sidecars"
+	annotationApps         = "lastout/apps"
+	annotationSidecarGrace = "lastout/sidecar-grace"
+	annotationDefer        = "lastout/defer-prestop"
+	annotationEssential    = "lastout/essential"
+	annotationWave         = "lastout/wave"
+	annotationIgnore       = "lastout/ignore"
+
+	// maxAnnotation fits 200 container names of the greatest length.
+	maxAnnotation = 16 << 10
+	maxWarnings   = 8
+)
+
+// Warning says why an annotation, or a part of it, was ignored. Text from the
+// pod appears in Message quoted and shortened.
+type Warning struct {
+	Annotation string `json:"annotation"`
+	Message    string `json:"message"`
+}
+
+// TrimAnnotations returns a copy of annotations that is small enough to keep for
+// every pod of a node, and that leads to the same decisions. Values that no rule
+// can match, such as kubectl's copy of the manifest, are emptied.
+func TrimAnnotations(annotations map[string]string) map[string]string {
+	const maxMarker = 128
+	if len(annotations) == 0 {
+		return nil
+	}
+	kept := make(map[string]string, len(annotations))
+	for key, value := range annotations {
+		isList := strings.HasPrefix(key, annotationPrefix) || slices.Contains(foreignLists, key)
+		switch {
+		case isList && len(value) > maxAnnotation:
+			value = strings.Clone(value[:maxAnnotation+1])
+		case !isList && len(value) > maxMarker:
+			value = ""
+		}
+		kept[key] = value
+	}
+	return kept
+}
+
+// ParseDuration reads a time such as "10s" or "1m30s". A bare number is seconds.
+func ParseDuration(text string) (time.Duration, error) {
+	text = strings.TrimSpace(text)
+	d, err := time.ParseDuration(text)
+	if seconds, numErr := strconv.ParseFloat(text, 64); numErr == nil && math.Abs(seconds) < 1e9 {
+		d, err = time.Duration(seconds*float64(time.Second)), nil
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%s is not a time; write it like 30s or 5m", quote(text))
+	}
+	if d < 0 {
+		return 0, errors.New("a time cannot be negative; write it like 30s or 5m")
+	}
+	return d, nil
+}
+
+// reader reads one pod's annotations and collects what is wrong with them.
+type reader struct {
+	pod      Pod
+	warnings []Warning
+}
+
+func (r *reader) warn(key, message string) {
+	w := Warning{key, message}
+	if len(r.warnings) < maxWarnings && !slices.Contains(r.warnings, w) {
+		r.warnings = append(r.warnings, w)
+	}
+}
+
+func (r *reader) value(key string) (string, bool) {
+	value, ok := r.pod.Annotations[key]
+	if len(value) > maxAnnotation {
+		r.warn(key, "ignored: it is longer than 16 KiB")
+		return "", false
+	}
+	return strings.TrimSpace(value), ok
+}
+
+// groups reads "a, b > c" as [[a b] [c]]. It drops repeated names and names that
+// the pod does not have, and reports whether there were none of the latter.
+func (r *reader) groups(key string) (groups [][]string, sound bool) {
+	value, _ := r.value(key)
+	sound = true
+	seen := map[string]bool{}
+	for part := range strings.SplitSeq(value, ">") {
+		var group []string
+		for _, name := range strings.Fields(strings.ReplaceAll(part, ",", " ")) {
+			c, ok := r.pod.Container(name)
+			switch {
+			case seen[name]:
+			case ok && (c.Kind == Regular || c.Kind == Native):
+				group = append(group, name)
+			case r.pod.HasSpec:
+				// Without the spec, the container may just not exist yet.
+				sound = false
+				if strings.HasPrefix(key, annotationPrefix) {
+					r.warn(key, quote(name)+" is not an app or sidecar container of this pod; check the spelling")
+				}
+			}
+			seen[name] = true
+		}
+		if len(group) > 0 {
+			groups = append(groups, group)
+		}
+	}
+	return groups, sound
+}
+
+func (r *reader) names(key string) []string {
+	groups, _ := r.groups(key)
+	return slices.Concat(groups...)
+}
+
+func (r *reader) flag(key string) bool {
+	value, ok := r.value(key)
+	if !ok {
+		return false
+	}
+	set, err := strconv.ParseBool(strings.ToLower(value))
+	if err != nil {
+		r.warn(key, "ignored: "+quote(value)+` is neither "true" nor "false"`)
+	}
+	return set
+}
+
+func (r *reader) duration(key string) (time.Duration, bool) {
+	value, ok := r.value(key)
+	if !ok {
+		return 0, false
+	}
+	d, err := ParseDuration(value)
+	if err != nil {
+		r.warn(key, "ignored: "+err.Error())
+	}
+	return d, err == nil
+}
+
+// checkKeys catches misspelt annotations, which would otherwise do nothing in silence.
+func (r *reader) checkKeys() {
+	known := []string{
+		annotationSidecars, annotationApps, annotationSidecarGrace, annotationDefer,
+		annotationEssential, annotationWave, annotationIgnore,
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.pod.Annotations)) {
+		if strings.HasPrefix(key, annotationPrefix) && !slices.Contains(known, key) {
+			r.warn(strings.Trim(quote(key), `"`), "ignored: lastout has no such annotation; it knows "+strings.Join(known, ", "))
+		}
+	}
+}
+
+func quote(text string) string {
+	const limit = 72
+	if len(text) > limit {
+		text = text[:limit] + "..."
+	}
+	return strconv.QuoteToASCII(text)
+}

@@ -1,0 +1,158 @@
+package shutdown
+
+import (
+	"slices"
+	"time"
+)
+
+// Call is a call of the kubelet's that has reached the gate.
+type Call struct {
+	Container string
+	// Hook is set for the exec of a preStop hook, and clear for a stop.
+	Hook bool
+	// Timeout is what a stop gives the container.
+	Timeout time.Duration
+}
+
+// Suspect starts a termination from the kubelet's first call for a pod. It is a
+// guess until [Termination.Ask] or [Termination.Confirm] finds evidence.
+func Suspect(plan Plan, first Call, driver Driver, now time.Time) *Termination {
+	start := now
+	if m, _ := plan.Member(first.Container); !first.Hook && m.hasHook(HookSleep) {
+		start = now.Add(-min(m.PreStop.Sleep, plan.Grace))
+	}
+	t := Begin(plan, TriggerDelete, driver, start)
+	t.Guess = true
+	return t
+}
+
+// Ask records a call. inFlight are the pod's earlier calls that have not
+// returned: the kubelet restarts containers one at a time, so calls for two
+// containers at once mean that the whole pod is stopping.
+func (t *Termination) Ask(now time.Time, call Call, inFlight []Call) {
+	all := t.fold()
+	if !call.Hook {
+		t.takeTimeout(now.Add(call.Timeout), all)
+	}
+	kind := StopAsked
+	if call.Hook {
+		kind = HookAsked
+	}
+	t.Record(now, kind, call.Container, "")
+	if t.Driver == Observer {
+		verb := Signal
+		if call.Hook {
+			verb = RunHook
+		}
+		t.Did(now, Action{Verb: verb, Container: call.Container, Why: "the kubelet asked"})
+	}
+	for _, other := range inFlight {
+		// A hook that the kubelet has abandoned may outlast its container's stop.
+		stale := other.Hook && !t.find(other.Container).stopAsked.IsZero()
+		if other.Container != call.Container && !stale {
+			t.Guess = false
+		}
+	}
+}
+
+// takeTimeout moves the deadline to the kubelet's. Until an app has been
+// signalled ours is only an estimate of it; after that it can only come closer.
+func (t *Termination) takeTimeout(deadline time.Time, all []*progress) {
+	begun := slices.ContainsFunc(all, func(c *progress) bool { return c.Role == App && !c.signalled.IsZero() })
+	if t.Guess || t.Driver != Lastout && !begun {
+		t.Deadline = deadline
+	}
+	t.Deadline = earlier(t.Deadline, deadline)
+	if !t.Limit.IsZero() {
+		t.Cap(t.Limit)
+	}
+}
+
+// Confirm takes the pod's deletion as evidence. It does not count once a lone
+// stop has gone through: the kubelet finishes that restart first, and only then
+// begins the termination, with a grace of its own.
+func (t *Termination) Confirm(now time.Time) {
+	passed := slices.ContainsFunc(t.fold(), func(c *progress) bool {
+		return !c.signalled.IsZero() && now.Sub(c.signalled) > evidenceWait
+	})
+	if !passed {
+		t.Guess = false
+	}
+}
+
+// Interrupt records that calls were lost, when the daemon, the kubelet or the
+// runtime went away. With ours set, what this process was doing was lost too.
+func (t *Termination) Interrupt(now time.Time, note string, ours bool) {
+	if ours {
+		for _, c := range t.fold() {
+			if c.hookRunning {
+				t.Record(now, HookLost, c.Name, note)
+			}
+			if !c.restarting.IsZero() {
+				t.Record(now, RestartFailed, c.Name, note)
+			}
+		}
+	}
+	if !t.interrupted() || ours {
+		t.Record(now, Interrupted, "", note)
+	}
+}
+
+// Handover is how far the kubelet had come with a pod when lastout took over.
+type Handover int
+
+const (
+	// KubeletGone means that the kubelet stopped in the middle, with its hooks.
+	KubeletGone Handover = iota
+	// KubeletDone means that it has run its own hooks, and moved on to the sandbox.
+	KubeletDone
+	// KubeletUnseen means that its calls did not cross the gate.
+	KubeletUnseen
+)
+
+// TakeOver makes lastout the driver. Hooks that the kubelet has run are not run again.
+func (t *Termination) TakeOver(now time.Time, how Handover) {
+	if t.Driver == Lastout {
+		return
+	}
+	guess := t.Guess
+	t.Driver, t.Guess = Lastout, false
+	for _, c := range t.fold() {
+		switch {
+		case c.PreStop == nil || !c.running() || !c.hookStart.IsZero() || !c.hookEnd.IsZero() || c.hookLost:
+		case !c.signalled.IsZero() || !c.hookAsked.IsZero():
+		case how == KubeletGone && guess && !c.touched():
+			// The kubelet was restarting another container, and never began with this one.
+		case c.hasHook(HookSleep) && how != KubeletDone && c.stopAsked.IsZero():
+			t.Record(t.Start, HookStarted, c.Name, "by the kubelet")
+			t.Record(now, HookLost, c.Name, "the kubelet has stopped")
+		case how == KubeletUnseen || !c.stopAsked.IsZero() || how == KubeletDone && !c.hasHook(HookExec):
+			t.Record(now, HookDone, c.Name, "run by the kubelet")
+		}
+	}
+}
+
+// MissedHook is for a stop that arrives soon after the daemon has started. If the
+// gate never saw that container's exec hook, the call failed while the gate was
+// away, and the hook has still to run.
+func (t *Termination) MissedHook(now time.Time, container string) {
+	c := t.find(container)
+	if t.Driver == Kubelet && c.hasHook(HookExec) && !c.touched() && c.hookStart.IsZero() {
+		t.Record(now, HookLost, container, "the gate was away when the kubelet ran it")
+	}
+}
+
+// MayStop reports whether the kubelet's stop of an instance may go to the runtime.
+// For an instance that was replaced the runtime would answer at once, so that
+// call waits until the replacement has stopped.
+func (t *Termination) MayStop(id string) bool {
+	name, _ := t.Container(id)
+	c := t.find(name)
+	return t.Driver == Observer || c.gone() || c.id == id && c.running() && !c.signalled.IsZero()
+}
+
+// HookOver reports whether nothing is left to wait for of a container's hook.
+func (t *Termination) HookOver(container string) bool {
+	c := t.find(container)
+	return !c.hookEnd.IsZero() || !c.signalled.IsZero() || c.gone()
+}

@@ -1,0 +1,53 @@
+package shutdown
+
+import (
+	"slices"
+	"time"
+)
+
+// evidenceWait is how long a sidecar's lone call waits for a sign that the whole
+// pod is stopping. It is what a liveness restart of a sidecar loses.
+const evidenceWait = 750 * time.Millisecond
+
+// guess handles calls that may be a restart of one container. It acts only on
+// containers that the kubelet has asked for, and it never kills.
+func (s *step) guess() {
+	for _, c := range s.all {
+		if !c.running() || !c.touched() || !c.signalled.IsZero() {
+			continue
+		}
+		if s.inHook(c) && !s.reached(s.Deadline) {
+			// A lost hook runs again when the kubelet shows that it has moved on.
+			due := c.hookLost && !c.stopAsked.IsZero() || !c.hookLost && c.hookStart.IsZero()
+			if due && (!c.Deferred || c.hookLost || s.released(c, c.hookAsked)) {
+				s.act(RunHook, c, "")
+			}
+		} else if !c.stopAsked.IsZero() && s.released(c, c.stopAsked) {
+			s.act(Signal, c, "the kubelet asked, and nothing shows that it is stopping the whole pod")
+		}
+	}
+}
+
+// released reports whether a call that arrived at asked has waited long enough.
+func (s *step) released(c *progress, asked time.Time) bool {
+	if !slices.ContainsFunc(s.all, func(o *progress) bool { return o.Tier < c.Tier && o.awaited() }) || !s.Plan.NeedsOrder() {
+		return true
+	}
+	until := asked.Add(evidenceWait)
+	if c.StopsAlone || s.Plan.Blind {
+		return s.reached(until)
+	}
+	// Nothing in the spec explains a lone stop. When the kubelet evicts a pod whose
+	// app is in a sleep or httpGet hook, no sign comes until that hook ends.
+	limit := s.Deadline.Add(-s.fullReserve())
+	for _, app := range s.all {
+		switch {
+		case app.Role != App || !app.awaited():
+		case app.hasHook(HookSleep):
+			until = later(until, earlier(limit, s.Start.Add(app.PreStop.Sleep+callWait)))
+		case app.hasHook(HookHTTP):
+			until = later(until, limit)
+		}
+	}
+	return s.reached(until)
+}

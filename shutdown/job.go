@@ -1,0 +1,112 @@
+package shutdown
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// jobSettle lets a new sidecar install its signal handler: PID 1 of a
+	// container drops a SIGTERM that comes before that.
+	jobSettle = 2 * time.Second
+	// jobStartWait is how long finished apps wait for a sidecar that has not started.
+	jobStartWait = 30 * time.Second
+)
+
+// selfManaged are labels of pods whose controller ends their sidecars itself.
+var selfManaged = []string{"tekton.dev/taskRun", "workflows.argoproj.io/workflow"}
+
+// RunsToCompletion reports whether the pod's exit codes decide a result.
+func (p Pod) RunsToCompletion() bool { return p.HasSpec && p.RestartPolicy != RestartAlways }
+
+// AppsDone reports whether every app of a run-to-completion pod has exited for
+// the last time.
+func AppsDone(pod Pod, plan Plan) bool {
+	if !pod.RunsToCompletion() {
+		return false
+	}
+	return !slices.ContainsFunc(plan.Members, func(m Member) bool {
+		c, _ := pod.Container(m.Name)
+		return m.Role == App && c.Kind != Ephemeral && (c.ExitCode == nil || c.restartsOn(*c.ExitCode, pod.RestartPolicy))
+	})
+}
+
+// restartsOn reports whether the kubelet may start the container again after this code.
+func (c Container) restartsOn(code int32, policy RestartPolicy) bool {
+	if slices.ContainsFunc(c.RestartRules, func(r RestartRule) bool { return slices.Contains(r.Codes, code) != r.Not }) {
+		return true
+	}
+	if c.RestartPolicy != "" {
+		policy = c.RestartPolicy
+	}
+	return policy == RestartAlways || policy == RestartOnFailure && code != 0
+}
+
+// JobEnd is what to do about the sidecars of a pod whose apps are done.
+type JobEnd struct {
+	// Stop is the plan for the sidecars to stop now. It has no members if there are none.
+	Stop Plan
+	// Excuse lists the instances whose exit code the gate is to report as 0.
+	Excuse []string
+	// Left names the sidecars that keep the pod running, because stopping them
+	// could fail it or would only make the kubelet start them again.
+	Left []string
+	// Retry, if not 0, is when to look again.
+	Retry time.Duration
+}
+
+// FinishJob decides whether a pod is kept running by its sidecars alone. gate
+// says whether the kubelet reads exit codes through the gate. Native sidecars
+// are left to the kubelet, which stops them once the others have gone.
+func FinishJob(pod Pod, plan Plan, gate bool, now time.Time) JobEnd {
+	if plan.Ignored != "" || pod.Deleted || pod.Finished || !pod.SandboxReady ||
+		pod.firstMarker(selfManaged) != "" || !AppsDone(pod, plan) {
+		return JobEnd{}
+	}
+	var end JobEnd
+	var appsEnded time.Time
+	var stop []Member
+	failed := false
+	for _, m := range plan.Members {
+		c, _ := pod.Container(m.Name)
+		if m.Role == App {
+			appsEnded = later(appsEnded, c.FinishedAt)
+		}
+		if m.Role == App || m.Kind == Native {
+			continue
+		}
+		restarts := c.restartsOn(0, pod.RestartPolicy)
+		switch {
+		case c.State == Absent || c.State == Created:
+			end.Retry = max(end.Retry, min(time.Second, appsEnded.Add(jobStartWait).Sub(now)))
+		case c.State == Stopped:
+			failed = failed || c.ExitCode == nil || *c.ExitCode != 0 && !c.restartsOn(*c.ExitCode, pod.RestartPolicy)
+		case restarts || !gate && !m.ExitsZero:
+			end.Left = append(end.Left, m.Name)
+		default:
+			// A start in the future means that the clock was set back.
+			if age := now.Sub(c.StartedAt); age >= 0 {
+				end.Retry = max(end.Retry, jobSettle-age)
+			}
+			stop = append(stop, m)
+		}
+		if gate && c.ID != "" && !restarts {
+			end.Excuse = append(end.Excuse, c.ID)
+		}
+	}
+	switch {
+	case end.Retry > 0:
+		return JobEnd{Retry: end.Retry}
+	case failed && !gate:
+		// Ending the pod now would count that sidecar's failure against the apps' work.
+		for _, m := range stop {
+			end.Left = append(end.Left, m.Name)
+		}
+	case len(stop) > 0:
+		end.Stop = plan
+		end.Stop.Members = stop
+	default:
+		end.Excuse = nil
+	}
+	return end
+}

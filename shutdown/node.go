@@ -1,0 +1,178 @@
+package shutdown
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// NodeMargin is the end of the node's budget, kept for the last kills to
+	// land and for the report to reach the disk.
+	NodeMargin = 3 * time.Second
+	// minSlot is the least time that a step needs to itself: some grace, and the floor.
+	minSlot = 2 * Floor
+)
+
+// Step is a set of pods that stop in parallel at node shutdown.
+type Step struct {
+	// Name is the wave's, with the stage in the last wave. Merged steps are joined by " + ".
+	Name string
+	// Grace is the most that a pod of this step gets. The step is over [Floor] later.
+	Grace time.Duration
+	Pods  []Pod
+	// First says that every pod of the step is in the first wave.
+	First bool
+}
+
+// demand is a claim on time by one wave or one stage.
+type demand struct {
+	need, keep time.Duration
+	steps      []Step
+}
+
+// Steps schedules a node shutdown that has left of its budget to go, as if every
+// pod used all its time. Ask again after each step with the pods that remain,
+// and what a step did not use goes to the next.
+func (p Policy) Steps(pods []Pod, budget, left time.Duration) []Step {
+	waves := p.waves()
+	groups := make([][]Pod, len(waves))
+	for _, pod := range pods {
+		i := p.wave(&reader{pod: pod})
+		groups[i] = append(groups[i], pod)
+	}
+	var demands []demand
+	for i, w := range waves {
+		d := demand{steps: w.steps(groups[i], i == 0, i == len(waves)-1 && i > 0)}
+		for _, s := range d.steps {
+			d.need += s.Grace + Floor
+		}
+		if d.keep = time.Duration(w.Share * float64(budget)); len(d.steps) > 0 {
+			demands = append(demands, d)
+		}
+	}
+	var steps []Step
+	for _, wave := range divide(demands, left-NodeMargin) {
+		stages := make([]demand, len(wave.steps))
+		for i, s := range wave.steps {
+			stages[i] = demand{s.Grace + Floor, wave.need / time.Duration(len(stages)), []Step{s}}
+		}
+		for _, stage := range divide(stages, wave.need) {
+			step := merge(stage.steps)
+			step.Grace = max(0, min(step.Grace, stage.need-Floor))
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
+
+// steps splits a wave's pods into stages, each with the longest grace of its pods.
+func (w Wave) steps(pods []Pod, first, staged bool) []Step {
+	steps := make([]Step, len(stages))
+	for _, pod := range pods {
+		i := 0
+		if staged {
+			i = stage(pod)
+		}
+		s := &steps[i]
+		if s.Name, s.First = w.Name, first; i > 0 {
+			s.Name += " (" + stages[i] + ")"
+		}
+		s.Pods = append(s.Pods, pod)
+		if s.Grace = max(s.Grace, pod.StopGrace()); w.Grace > 0 {
+			s.Grace = min(s.Grace, w.Grace)
+		}
+	}
+	return slices.DeleteFunc(steps, func(s Step) bool { return len(s.Pods) == 0 })
+}
+
+// divide shares total among demands in order, and returns them with need set to
+// what each gets. Those that cannot each have a slot merge, from the end.
+func divide(demands []demand, total time.Duration) []demand {
+	least := func(d demand) time.Duration { return min(d.need, minSlot) }
+	kept := func(d demand) time.Duration { return min(d.need, max(d.keep, minSlot)) }
+	for n := len(demands); n > 1 && sum(demands, least) > total; n-- {
+		a, b := demands[n-2], demands[n-1]
+		step := merge(slices.Concat(a.steps, b.steps))
+		demands = append(demands[:n-2], demand{step.Grace + Floor, a.keep + b.keep, []Step{step}})
+	}
+	for i := range demands {
+		got := max(total-sum(demands[i+1:], kept), least(demands[i]))
+		demands[i].need = min(got, demands[i].need, total)
+		total -= demands[i].need
+	}
+	return demands
+}
+
+func sum(demands []demand, of func(demand) time.Duration) (total time.Duration) {
+	for _, d := range demands {
+		total += of(d)
+	}
+	return total
+}
+
+func merge(steps []Step) Step {
+	merged := Step{First: true}
+	names := make([]string, len(steps))
+	for i, s := range steps {
+		names[i] = s.Name
+		merged.Grace = max(merged.Grace, s.Grace)
+		merged.Pods = append(merged.Pods, s.Pods...)
+		merged.First = merged.First && s.First
+	}
+	merged.Name = strings.Join(names, " + ")
+	return merged
+}
+
+// Method is how a node shutdown is carried out.
+type Method string
+
+// The methods.
+const (
+	// MethodFence stops the kubelet, and then the pods over CRI.
+	MethodFence Method = "fence"
+	// MethodEvict leaves the kubelet up behind a closed gate, and evicts what has a replacement.
+	MethodEvict Method = "evict"
+	// MethodAssist lets the kubelet's own graceful shutdown drive, through the gate.
+	MethodAssist Method = "assist"
+	// MethodObserve enforces nothing.
+	MethodObserve Method = "observe"
+)
+
+// Node holds the facts that decide the method.
+type Node struct {
+	// Enforcing is clear in observe mode, while paused, and with node shutdown switched off.
+	Enforcing bool
+	// Fenceable says that the kubelet can be stopped without stopping the runtime.
+	Fenceable bool
+	// KubeletLock says that the kubelet's own graceful shutdown is on.
+	KubeletLock bool
+	// Gate says that the kubelet's calls arrive through the gate.
+	Gate bool
+	// Evict says that the config asks for evictions, and the API server can be asked.
+	Evict bool
+	// Bypassed says that systemd is stopping units already, the kubelet among them.
+	Bypassed bool
+}
+
+// Method picks the way to shut this node down.
+func (n Node) Method() Method {
+	switch {
+	case !n.Enforcing || !n.Fenceable:
+		return MethodObserve
+	case n.Bypassed:
+		return MethodFence
+	case n.KubeletLock && n.Gate:
+		return MethodAssist
+	case n.KubeletLock:
+		return MethodObserve
+	case n.Evict && n.Gate:
+		return MethodEvict
+	}
+	return MethodFence
+}
+
+// Evictable reports whether evicting a pod makes its controller start a replacement.
+func Evictable(pod Pod) bool {
+	return pod.HasSpec && !pod.Deleted && (pod.Owner.Kind == "ReplicaSet" || pod.Owner.Kind == "StatefulSet")
+}

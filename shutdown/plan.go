@@ -1,0 +1,207 @@
+package shutdown
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Policy is the operator's part in every decision. The zero value is the default.
+type Policy struct {
+	// Catalogue adds to the built-in catalogue of sidecars, or overrides it.
+	Catalogue []Known
+	// ReserveForNative gives the default reserve to pods whose sidecars are all native.
+	ReserveForNative bool
+	// Include, if not empty, limits lastout to these namespaces, and Exclude
+	// takes namespaces out. A final "*" matches any ending.
+	Include, Exclude []string
+	// Waves are the waves of a node shutdown; nil means [DefaultWaves].
+	Waves []Wave
+}
+
+// Role is a container's part in its pod's stop.
+type Role string
+
+// The roles.
+const (
+	App     Role = "app"
+	Sidecar Role = "sidecar"
+)
+
+// Plan is the order in which one pod stops.
+type Plan struct {
+	UID       string `json:"uid"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	SandboxID string `json:"sandboxID,omitempty"`
+	// Workload names the pod's controller; for a Deployment's pod, the Deployment.
+	Workload string        `json:"workload,omitempty"`
+	Grace    time.Duration `json:"grace"`
+	Reserve  Reserve       `json:"reserve"`
+	// Members are sorted by tier.
+	Members []Member `json:"members"`
+	// Blind is set if the spec was unknown, so that an app may be a native sidecar.
+	Blind bool `json:"blind,omitempty"`
+	// Ignored says why the pod gets no ordering, scores or Job handling, if so.
+	Ignored  string    `json:"ignored,omitempty"`
+	Warnings []Warning `json:"warnings,omitempty"`
+}
+
+// Member is one container's place in a plan.
+type Member struct {
+	Name string `json:"name"`
+	// ID is the instance that ran when the plan was made, if one did.
+	ID   string `json:"id,omitempty"`
+	Kind Kind   `json:"kind,omitempty"`
+	Role Role   `json:"role"`
+	// Tier is 0 for apps. A tier is signalled when those before it have exited.
+	Tier    int    `json:"tier"`
+	Reason  string `json:"reason"`
+	PreStop *Hook  `json:"preStop,omitempty"`
+	// Deferred runs the hook at the member's turn instead of at the start.
+	Deferred  bool `json:"deferred,omitempty"`
+	Essential bool `json:"essential,omitempty"`
+	// ExitsZero says that the catalogue or the pod vouches for a clean exit on SIGTERM.
+	ExitsZero bool `json:"exitsZero,omitempty"`
+	// StopsAlone says that the spec gives the kubelet a reason to stop only this container.
+	StopsAlone bool `json:"stopsAlone,omitempty"`
+}
+
+// Plan decides the roles, order and reserve of a pod.
+func (p Policy) Plan(pod Pod) Plan {
+	plan := Plan{
+		UID: pod.UID, Namespace: pod.Namespace, Name: pod.Name, SandboxID: pod.SandboxID,
+		Workload: workload(pod), Grace: pod.StopGrace(), Blind: !pod.HasSpec,
+	}
+	r := &reader{pod: pod}
+	switch {
+	case !p.covers(pod.Namespace):
+		plan.Ignored = "its namespace is excluded in the config"
+		r.pod.Annotations = nil
+	case r.flag(annotationIgnore):
+		plan.Ignored = annotationIgnore + " is set"
+		r.pod.Annotations = nil
+	}
+	parts := map[string]part{}
+	if plan.Ignored == "" {
+		parts = p.cast(r)
+	}
+	plan.Members = p.members(r, parts)
+	if plan.Ignored == "" {
+		plan.Reserve = p.reserve(r, plan)
+	} else {
+		// Native sidecars keep the order that the kubelet gives them, and no more.
+		for i := range plan.Members {
+			plan.Members[i].Deferred = false
+		}
+	}
+	p.wave(r)
+	r.checkKeys()
+	plan.Warnings = r.warnings
+	return plan
+}
+
+func (p Policy) covers(namespace string) bool {
+	return (len(p.Include) == 0 || anyGlob(p.Include, namespace)) && !anyGlob(p.Exclude, namespace)
+}
+
+func anyGlob(patterns []string, s string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return glob(pattern, s) })
+}
+
+func (p Policy) members(r *reader, parts map[string]part) []Member {
+	pod := r.pod
+	named, deferred, essential := r.names(annotationSidecars), r.names(annotationDefer), r.names(annotationEssential)
+	_, deferStated := r.value(annotationDefer)
+	if len(essential) > 0 && pod.HasSpec && pod.RestartPolicy != RestartAlways {
+		r.warn(annotationEssential, "ignored: it needs restartPolicy Always")
+		essential = nil
+	}
+	members := make([]Member, 0, len(pod.Containers))
+	for i, c := range pod.Containers {
+		if (c.Kind == Init || c.Kind == Ephemeral) && c.State != Running {
+			continue
+		}
+		role := parts[c.Name]
+		switch c.Kind {
+		case Native:
+			// Always after the regular sidecars, whatever an annotation says: the
+			// kubelet waits for those first, and waiting the other way would deadlock.
+			role = part{rankNative + len(pod.Containers) - i, "native sidecar"}
+		case Init, Ephemeral:
+			role = part{reason: string(c.Kind) + " container"}
+		}
+		m := Member{
+			Name: c.Name, Kind: c.Kind, Role: App, Tier: role.rank, PreStop: c.PreStop,
+			Reason:     cmp.Or(role.reason, "not a sidecar by any rule"),
+			Essential:  slices.Contains(essential, c.Name),
+			StopsAlone: c.Checked || c.RevisedAt.After(c.CreatedAt),
+		}
+		if c.State == Running {
+			m.ID = c.ID
+		}
+		if role.rank > 0 {
+			m.Role = Sidecar
+			known, ok := p.lookup(pod, c)
+			m.ExitsZero = ok && known.ExitsZero || slices.Contains(named, c.Name)
+			wanted := slices.Contains(deferred, c.Name) || !deferStated && ok && known.DeferPreStop
+			m.Deferred = wanted && m.hasHook(HookExec)
+		}
+		if slices.Contains(deferred, c.Name) && !m.Deferred {
+			r.warn(annotationDefer, quote(c.Name)+" is not a sidecar with an exec preStop hook")
+		}
+		members = append(members, m)
+	}
+	numberTiers(members)
+	return members
+}
+
+// numberTiers sorts members by rank and renumbers the sidecars' ranks from 1.
+func numberTiers(members []Member) {
+	slices.SortStableFunc(members, func(a, b Member) int { return cmp.Compare(a.Tier, b.Tier) })
+	rank, tier := 0, 0
+	for i := range members {
+		if members[i].Tier != rank {
+			rank, tier = members[i].Tier, tier+1
+		}
+		members[i].Tier = tier
+	}
+}
+
+func (m Member) hasHook(kind HookKind) bool { return m.PreStop != nil && m.PreStop.Kind == kind }
+
+func workload(pod Pod) string {
+	if hash := pod.Labels["pod-template-hash"]; pod.Owner.Kind == "ReplicaSet" && hash != "" {
+		return strings.TrimSuffix(pod.Owner.Name, "-"+hash)
+	}
+	if pod.Static {
+		return ""
+	}
+	return pod.Owner.Name
+}
+
+// Key returns "namespace/name".
+func (p Plan) Key() string { return p.Namespace + "/" + p.Name }
+
+// Member returns the member with that name.
+func (p Plan) Member(name string) (Member, bool) {
+	i := slices.IndexFunc(p.Members, func(m Member) bool { return m.Name == name })
+	if i < 0 {
+		return Member{}, false
+	}
+	return p.Members[i], true
+}
+
+// HasSidecars reports whether the plan has anything to order.
+func (p Plan) HasSidecars() bool {
+	return slices.ContainsFunc(p.Members, func(m Member) bool { return m.Role == Sidecar })
+}
+
+// NeedsOrder reports whether stopping the pod by this plan differs from what a
+// stock kubelet does, which already orders native sidecars.
+func (p Plan) NeedsOrder() bool {
+	return p.Ignored == "" && slices.ContainsFunc(p.Members, func(m Member) bool {
+		return m.Role == Sidecar && (m.Kind != Native || m.Deferred || p.Reserve.Source != ReserveNone)
+	})
+}

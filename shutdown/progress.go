@@ -1,0 +1,110 @@
+package shutdown
+
+import (
+	"slices"
+	"time"
+)
+
+// maxHookRuns bounds how often faults can repeat one hook.
+const maxHookRuns = 3
+
+// progress is what the events say of one member. A zero time means "not yet".
+type progress struct {
+	Member
+	id string
+
+	hookAsked, stopAsked time.Time
+	hookStart, hookEnd   time.Time
+	hookRuns             int
+	hookRunning          bool
+	hookLost             bool
+	hookFailed           bool
+
+	signalled, killed, exited time.Time
+	code                      *int32
+
+	restarting time.Time
+	restarts   int
+	// abandoned is set once a restart has failed or was found needless.
+	abandoned bool
+}
+
+// fold replays the events. The result is in the order of the plan's members.
+func (t *Termination) fold() []*progress {
+	all := make([]*progress, len(t.Plan.Members))
+	byName := make(map[string]*progress, len(all))
+	for i, m := range t.Plan.Members {
+		all[i] = &progress{Member: m, id: m.ID}
+		byName[m.Name] = all[i]
+	}
+	for _, e := range t.Events {
+		if c := byName[e.Container]; c != nil {
+			c.apply(e)
+		}
+	}
+	return all
+}
+
+func (t *Termination) find(name string) *progress {
+	all := t.fold()
+	if i := slices.IndexFunc(all, func(c *progress) bool { return c.Name == name }); i >= 0 {
+		return all[i]
+	}
+	return &progress{}
+}
+
+func (t *Termination) interrupted() bool {
+	return slices.ContainsFunc(t.Events, func(e Event) bool { return e.Kind == Interrupted })
+}
+
+func (c *progress) apply(e Event) {
+	first := func(at *time.Time) {
+		if at.IsZero() {
+			*at = e.At
+		}
+	}
+	switch e.Kind {
+	case HookAsked:
+		first(&c.hookAsked)
+	case StopAsked:
+		first(&c.stopAsked)
+	case HookStarted:
+		first(&c.hookStart)
+		c.hookRuns++
+		c.hookRunning, c.hookLost = true, false
+	case HookDone, HookFailed:
+		first(&c.hookEnd)
+		c.hookRunning, c.hookLost, c.hookFailed = false, false, e.Kind == HookFailed
+	case HookLost:
+		c.hookRunning, c.hookLost = false, c.hookEnd.IsZero() && c.hookRuns < maxHookRuns
+		if !c.hookLost {
+			first(&c.hookEnd)
+		}
+	case Signalled:
+		first(&c.signalled)
+	case Killed:
+		first(&c.killed)
+	case Exited:
+		c.exited, c.code = e.At, e.Code
+	case Restarting:
+		c.restarting = e.At
+		c.restarts++
+	case RestartFailed:
+		c.restarting, c.abandoned = time.Time{}, true
+	case Restarted:
+		c.id = e.ID
+		c.restarting, c.signalled, c.killed, c.exited, c.code = time.Time{}, time.Time{}, time.Time{}, time.Time{}, nil
+	}
+}
+
+func (c *progress) running() bool { return c.id != "" && c.exited.IsZero() }
+
+// gone reports whether the container has stopped and is not being started again.
+func (c *progress) gone() bool { return !c.running() && c.restarting.IsZero() }
+
+// awaited reports whether later tiers wait for this container. A debug shell
+// often ignores SIGTERM, and needs no sidecar.
+func (c *progress) awaited() bool { return !c.gone() && c.Kind != Ephemeral }
+
+// touched reports whether the kubelet has begun to stop the container.
+func (c *progress) touched() bool { return !c.hookAsked.IsZero() || !c.stopAsked.IsZero() }

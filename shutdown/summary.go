@@ -1,0 +1,145 @@
+package shutdown
+
+import "time"
+
+// Outcome is how a container's stop ended.
+type Outcome string
+
+// The outcomes.
+const (
+	// OutcomeExited is an exit within the container's time.
+	OutcomeExited Outcome = "exited"
+	// OutcomeKilled is a SIGKILL at a deadline, ours or the runtime's.
+	OutcomeKilled Outcome = "killed"
+	// OutcomeEarly is an exit before any signal.
+	OutcomeEarly Outcome = "early"
+	// OutcomeUnseen means that no exit has been seen.
+	OutcomeUnseen Outcome = "unseen"
+)
+
+// Result is how one container stopped. A zero time means that the step did not
+// happen, or happened where lastout could not see it.
+type Result struct {
+	Member
+	HookStart, HookEnd        time.Time
+	HookFailed                bool
+	Signalled, Killed, Exited time.Time
+	// Took runs from the signal, or else from the termination's start, to the exit.
+	Took     time.Duration
+	Outcome  Outcome
+	ExitCode *int32
+	Restarts int
+	// Budget names the budget that ran out, for OutcomeKilled.
+	Budget string
+	// OutOfOrder marks a sidecar seen to be stopped while an app still had time.
+	OutOfOrder bool
+	// OverReserve marks an app, only observed, that the reserve would have cut short.
+	OverReserve bool
+}
+
+// Summary is a termination in figures.
+type Summary struct {
+	// End is the last event's time.
+	End          time.Time
+	AppsDeadline time.Time
+	// Results cover the containers that ran, in the plan's order.
+	Results []Result
+	// Gap runs from the last app's exit to the first sidecar's signal. It is nil
+	// unless both were seen, in that order.
+	Gap *time.Duration
+}
+
+// Summarize works out what happened to each container.
+func (t *Termination) Summarize() Summary {
+	sum := Summary{End: t.Start}
+	for _, e := range t.Events {
+		sum.End = later(sum.End, e.At)
+	}
+	s := t.at(sum.End)
+	tiers, reserve := s.tiers(), s.reserve()
+	sum.AppsDeadline = t.Deadline.Add(-keptAfter(0, len(tiers)-1, reserve))
+
+	// needed is until when the apps needed their sidecars.
+	var lastExit, needed, firstSignal time.Time
+	for _, c := range tiers[0] {
+		if c.Kind != Ephemeral {
+			lastExit = later(lastExit, firstSet(c.exited, sum.End))
+			needed = later(needed, earlier(t.Deadline, firstSet(c.killed, c.exited, sum.End)))
+		}
+	}
+	for i, tier := range tiers {
+		for _, c := range tier {
+			r := s.result(c, t.Deadline.Add(-keptAfter(i, len(tiers)-1, reserve)))
+			if c.Role == App {
+				r.OverReserve = t.Driver == Observer && reserve > 0 && c.exited.After(sum.AppsDeadline)
+			} else {
+				stopped := c.signalled
+				if t.Driver == Observer {
+					stopped = firstSet(stopped, c.exited)
+				}
+				r.OutOfOrder = !stopped.IsZero() && stopped.Before(needed)
+				if !c.signalled.IsZero() {
+					firstSignal = earlier(firstSet(firstSignal, c.signalled), c.signalled)
+				}
+			}
+			sum.Results = append(sum.Results, r)
+		}
+	}
+	if !lastExit.IsZero() && !firstSignal.IsZero() && !firstSignal.Before(lastExit) {
+		sum.Gap = new(firstSignal.Sub(lastExit))
+	}
+	return sum
+}
+
+func (s *step) result(c *progress, deadline time.Time) Result {
+	r := Result{
+		Member: c.Member, HookStart: c.hookStart, HookEnd: c.hookEnd, HookFailed: c.hookFailed,
+		Signalled: c.signalled, Killed: c.killed, Exited: c.exited, ExitCode: c.code, Restarts: c.restarts,
+	}
+	if c.PreStop != nil && c.hookStart.IsZero() && !c.hasHook(HookExec) && !c.stopAsked.IsZero() {
+		// The kubelet ran this hook out of our sight, and called when it had ended.
+		r.HookStart, r.HookEnd = s.Start, c.stopAsked
+	}
+	if !r.HookStart.IsZero() && r.HookEnd.IsZero() {
+		r.HookEnd = firstSet(c.signalled, c.exited)
+	}
+	from := firstSet(c.signalled, s.Start)
+	if !c.exited.IsZero() {
+		r.Took = c.exited.Sub(from)
+	}
+	// The runtime's timer fires at the deadline, and leaves no event of ours.
+	timedOut := s.Driver != Lastout && !c.exited.Before(later(s.Deadline, from.Add(Floor))) && (c.code == nil || *c.code == 137)
+	switch {
+	case !c.killed.IsZero():
+		r.Outcome, r.Budget = OutcomeKilled, s.budgetOf(c, deadline)
+	case c.exited.IsZero():
+		r.Outcome = OutcomeUnseen
+	case timedOut:
+		r.Outcome, r.Budget = OutcomeKilled, s.budgetOf(c, s.Deadline)
+	case c.signalled.IsZero() && s.Driver != Observer:
+		r.Outcome = OutcomeEarly
+	default:
+		r.Outcome = OutcomeExited
+	}
+	return r
+}
+
+// SetExitCode notes the true exit code of a container that has exited.
+func (t *Termination) SetExitCode(container string, code int32) {
+	for i := len(t.Events) - 1; i >= 0; i-- {
+		if e := &t.Events[i]; e.Kind == Exited && e.Container == container {
+			e.Code = &code
+			return
+		}
+	}
+}
+
+// Redact drops the commands, paths and headers of hooks, which may hold
+// credentials and which a report does not need.
+func (t *Termination) Redact() {
+	for i, m := range t.Plan.Members {
+		if m.PreStop != nil {
+			t.Plan.Members[i].PreStop = &Hook{Kind: m.PreStop.Kind, Sleep: m.PreStop.Sleep}
+		}
+	}
+}

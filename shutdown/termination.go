@@ -1,0 +1,257 @@
+package shutdown
+
+import (
+	"slices"
+	"time"
+)
+
+// Trigger is what set a termination off.
+type Trigger string
+
+// The triggers. TriggerDelete covers every stop that the kubelet begins:
+// deletions, evictions and preemptions.
+const (
+	TriggerDelete    Trigger = "delete"
+	TriggerNode      Trigger = "node"
+	TriggerJob       Trigger = "job"
+	TriggerEssential Trigger = "essential"
+)
+
+// Driver is who runs the hooks and signals the apps.
+type Driver string
+
+// The drivers. Under an Observer lastout does nothing but record.
+const (
+	Lastout  Driver = "lastout"
+	Kubelet  Driver = "kubelet"
+	Observer Driver = "observer"
+)
+
+// EventKind is what happened.
+type EventKind string
+
+// The events of a termination.
+const (
+	// HookAsked and StopAsked are the kubelet's calls arriving at the gate.
+	HookAsked EventKind = "hook-asked"
+	StopAsked EventKind = "stop-asked"
+
+	HookStarted EventKind = "hook-started"
+	HookDone    EventKind = "hook-done"
+	HookFailed  EventKind = "hook-failed"
+	// HookLost is a hook cut off by a fault that is not its own. It runs again.
+	HookLost EventKind = "hook-lost"
+
+	Signalled EventKind = "signalled"
+	Killed    EventKind = "killed"
+	Exited    EventKind = "exited"
+
+	Restarting    EventKind = "restarting"
+	RestartFailed EventKind = "restart-failed"
+	// Restarted gives the container a new instance, which has to stop in its turn.
+	Restarted EventKind = "restarted"
+
+	// Interrupted says that the kubelet's calls for the pod were lost.
+	Interrupted EventKind = "interrupted"
+	// Joined says that a second trigger arrived.
+	Joined EventKind = "joined"
+)
+
+// Event is one step of a termination.
+type Event struct {
+	At        time.Time `json:"at"`
+	Kind      EventKind `json:"kind"`
+	Container string    `json:"container,omitempty"`
+	// ID is the new instance of a Restarted event.
+	ID string `json:"id,omitempty"`
+	// Code is the true exit code of an Exited event, where it was read.
+	Code *int32 `json:"code,omitempty"`
+	// Note says why, or what went wrong.
+	Note string `json:"note,omitempty"`
+}
+
+// Verb is what an action does.
+type Verb string
+
+// The actions.
+const (
+	RunHook Verb = "run-hook"
+	Signal  Verb = "signal"
+	Kill    Verb = "kill"
+	Restart Verb = "restart"
+)
+
+// Action is something to do to one container now.
+type Action struct {
+	Verb      Verb
+	Container string
+	ID        string
+	// Hook is what RunHook runs. A resumed sleep has only its remainder.
+	Hook *Hook
+	Why  string
+}
+
+// Termination is one pod's stop: its state while it runs, what a restarted
+// daemon resumes, and afterwards its report.
+type Termination struct {
+	Plan     Plan      `json:"plan"`
+	Trigger  Trigger   `json:"trigger"`
+	Driver   Driver    `json:"driver"`
+	Start    time.Time `json:"start"`
+	Deadline time.Time `json:"deadline"`
+	Events   []Event   `json:"events"`
+
+	// Guess is set while the kubelet may be stopping one container only, as it
+	// does after a failed liveness probe. A guess delays a sidecar at most.
+	Guess bool `json:"guess,omitempty"`
+	// Limit, if set, is a time that the deadline may never pass.
+	Limit time.Time `json:"limit,omitzero"`
+	// Gentle forbids SIGKILL.
+	Gentle bool `json:"gentle,omitempty"`
+	// Revivable names the sidecars that can be started again if they crash.
+	Revivable []string `json:"-"`
+}
+
+// Begin starts a termination that has the plan's grace.
+func Begin(plan Plan, trigger Trigger, driver Driver, now time.Time) *Termination {
+	return &Termination{Plan: plan, Trigger: trigger, Driver: driver, Start: now, Deadline: now.Add(plan.Grace)}
+}
+
+// Record appends an event.
+func (t *Termination) Record(now time.Time, kind EventKind, container, note string) {
+	t.Events = append(t.Events, Event{At: now, Kind: kind, Container: container, Note: note})
+}
+
+// Did records that an action is being carried out, so that Next does not repeat it.
+func (t *Termination) Did(now time.Time, a Action) {
+	kind := map[Verb]EventKind{RunHook: HookStarted, Signal: Signalled, Kill: Killed, Restart: Restarting}[a.Verb]
+	t.Record(now, kind, a.Container, a.Why)
+}
+
+// Replace records that a container has a new instance.
+func (t *Termination) Replace(now time.Time, container, id, note string) {
+	t.Events = append(t.Events, Event{At: now, Kind: Restarted, Container: container, ID: id, Note: note})
+}
+
+// Exit records the end of an instance, unless that is known or it was replaced.
+func (t *Termination) Exit(now time.Time, id string) {
+	for _, c := range t.fold() {
+		if c.id == id && c.exited.IsZero() {
+			t.Record(now, Exited, c.Name, "")
+		}
+	}
+}
+
+// Cap makes sure that the termination ends by limit. It never adds time.
+func (t *Termination) Cap(limit time.Time) {
+	if t.Limit.IsZero() || limit.Before(t.Limit) {
+		t.Limit = limit
+	}
+	t.Deadline = earlier(t.Deadline, t.Limit)
+}
+
+// Join adds a second trigger, which names the report from then on.
+func (t *Termination) Join(now time.Time, trigger Trigger) {
+	t.Guess = false
+	if t.Trigger != trigger {
+		t.Record(now, Joined, "", "began as "+string(t.Trigger))
+		t.Trigger = trigger
+	}
+}
+
+// Update takes in a newer plan of the same pod. Containers that have started
+// since the termination began join it; the roles of the others stay.
+func (t *Termination) Update(now time.Time, plan Plan) {
+	if t.Guess && t.Plan.Blind && !plan.Blind {
+		t.adoptRoles(plan)
+	}
+	for _, m := range plan.Members {
+		i := slices.IndexFunc(t.Plan.Members, func(have Member) bool { return have.Name == m.Name })
+		if i >= 0 {
+			t.Plan.Members[i].StopsAlone = m.StopsAlone
+		}
+		if _, known := t.Container(m.ID); known || m.ID == "" {
+			continue
+		}
+		if i < 0 {
+			m.Role, m.Tier, m.Deferred = App, 0, false
+			t.Plan.Members = slices.Insert(t.Plan.Members, 0, m)
+		} else if t.find(m.Name).restarting.IsZero() {
+			t.Replace(now, m.Name, m.ID, "started by the kubelet")
+		}
+	}
+}
+
+// adoptRoles swaps a plan made without the spec for one made with it.
+func (t *Termination) adoptRoles(plan Plan) {
+	plan.Members = slices.Clone(plan.Members)
+	for i, m := range plan.Members {
+		old, _ := t.Plan.Member(m.Name)
+		plan.Members[i].ID = old.ID
+	}
+	t.Plan = plan
+}
+
+// Container returns the name of the container that has, or had, this instance.
+func (t *Termination) Container(id string) (string, bool) {
+	if id == "" {
+		return "", false
+	}
+	for _, m := range t.Plan.Members {
+		if m.ID == id {
+			return m.Name, true
+		}
+	}
+	for _, e := range t.Events {
+		if e.ID == id {
+			return e.Container, true
+		}
+	}
+	return "", false
+}
+
+// Live is an instance that has not exited.
+type Live struct {
+	Container, ID     string
+	Signalled, Killed bool
+}
+
+// Live returns the instances that the termination still waits for.
+func (t *Termination) Live() []Live {
+	var live []Live
+	for _, c := range t.fold() {
+		if c.running() {
+			live = append(live, Live{c.Name, c.id, !c.signalled.IsZero(), !c.killed.IsZero()})
+		}
+	}
+	return live
+}
+
+// Shifted returns a copy with every time moved by d, to change from one clock to another.
+func (t *Termination) Shifted(d time.Duration) *Termination {
+	c := *t
+	c.Plan.Members = slices.Clone(t.Plan.Members)
+	c.Events = slices.Clone(t.Events)
+	c.Start, c.Deadline = t.Start.Add(d), t.Deadline.Add(d)
+	if !t.Limit.IsZero() {
+		c.Limit = t.Limit.Add(d)
+	}
+	for i := range c.Events {
+		c.Events[i].At = c.Events[i].At.Add(d)
+	}
+	return &c
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
