@@ -3,6 +3,7 @@ package host
 import (
 	"log/slog"
 	"path/filepath"
+	"sync"
 )
 
 // Host is one node's files and its systemd. It is safe for concurrent use.
@@ -10,6 +11,9 @@ type Host struct {
 	root    string
 	log     *slog.Logger
 	systemd systemd
+
+	delayMu    sync.Mutex // guards logind's drop-in and logindTold
+	logindTold bool       // logind was signalled after the drop-in last changed
 }
 
 // New returns the host whose files are under root: "/" on the host itself, or

@@ -249,6 +249,6 @@ func unlessUnloaded(err error) error {
 }
 
 func isBusError(err error, name string) bool {
-	var e dbus.Error
-	return errors.As(err, &e) && e.Name == name
+	e, ok := errors.AsType[dbus.Error](err)
+	return ok && e.Name == name
 }

@@ -1,0 +1,131 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Fence stops unit, so that it cannot restart containers during a shutdown. If
+// the power stays on, systemd starts the unit again after expiry, whatever has
+// become of this process. A second call sets a new expiry.
+//
+// Without that timer the unit is left running, unless the system is already
+// going down. If ctx ends during the stop, the stop carries on.
+func (h *Host) Fence(ctx context.Context, unit string, expiry time.Duration) error {
+	old, err := h.armFence(ctx, unit, expiry)
+	if err != nil && !h.Stopping(ctx) {
+		return fmt.Errorf("left %s running, since nothing would start it again: %w", unit, err)
+	}
+	disarmed := make(chan struct{})
+	go func() {
+		defer close(disarmed)
+		if old != "" {
+			h.disarmFence(ctx, old)
+		}
+	}()
+	err = h.systemd.Stop(ctx, unit)
+	<-disarmed
+	return err
+}
+
+// fenceTimers names the two timers of a unit. A transient unit cannot be
+// changed, so they take turns, and a fenced unit is never without one.
+func fenceTimers(unit string) (first, second string) {
+	name := "lastout-unfence-" + strings.ReplaceAll(strings.TrimSuffix(unit, ".service"), "@", "-")
+	return name + "-a", name + "-b"
+}
+
+// armFence starts whichever timer is free, and returns the other.
+func (h *Host) armFence(ctx context.Context, unit string, expiry time.Duration) (old string, err error) {
+	arm := func(name string) error {
+		// With the default job mode, starting a unit cancels a shutdown in progress.
+		// env finds systemctl wherever this distribution keeps it.
+		return h.systemd.StartTimer(ctx, name, "Start "+unit+" again after a shutdown that did not complete", expiry,
+			[]string{"/usr/bin/env", "systemctl", "--no-block", "--job-mode=fail", "start", "--", unit})
+	}
+	const exists = "org.freedesktop.systemd1.UnitExists"
+	first, second := fenceTimers(unit)
+	if err := arm(first); !isBusError(err, exists) {
+		return second, err
+	}
+	if err := arm(second); !isBusError(err, exists) {
+		if err != nil {
+			return "", err
+		}
+		return first, nil
+	}
+	// Both exist if an earlier call was cut short.
+	h.disarmFence(ctx, first)
+	return second, arm(first)
+}
+
+// disarmFence only logs a failure: a timer left behind merely starts the unit.
+func (h *Host) disarmFence(ctx context.Context, name string) {
+	if err := h.systemd.Stop(ctx, name+".timer"); err != nil {
+		h.log.Warn("could not cancel a fence's timer", "error", err)
+	}
+}
+
+// Unfence starts unit again and cancels its timer, which stays if the start
+// fails. It does nothing while the system is going down, since starting a unit
+// could cancel that.
+func (h *Host) Unfence(ctx context.Context, unit string) error {
+	if h.Stopping(ctx) {
+		return nil
+	}
+	if err := h.systemd.Start(ctx, unit); err != nil {
+		return err
+	}
+	first, second := fenceTimers(unit)
+	h.disarmFence(ctx, first)
+	h.disarmFence(ctx, second)
+	return nil
+}
+
+// Stopping reports whether systemd is shutting the system down. systemd says so
+// from the moment that shutdown.target is queued, which every kind of power-off
+// and reboot does before any unit is signalled. In doubt the answer is false.
+func (h *Host) Stopping(ctx context.Context) bool {
+	state, err := h.systemd.SystemState(ctx)
+	if err != nil {
+		h.log.Warn("cannot tell whether the system is going down", "error", err)
+	}
+	return state == "stopping"
+}
+
+var firstNumber = regexp.MustCompile(`\d+`)
+
+// SystemdVersion returns the running systemd's major version.
+func (h *Host) SystemdVersion(ctx context.Context) (int, error) {
+	text, err := h.systemd.Version(ctx)
+	if err != nil {
+		return 0, err
+	}
+	version, err := strconv.Atoi(firstNumber.FindString(text))
+	if err != nil {
+		return 0, fmt.Errorf("systemd's version %q has no number: %w", text, err)
+	}
+	return version, nil
+}
+
+// ScopesOrdered reports whether the drop-ins are installed that keep containers
+// running, in a shutdown that bypasses logind, until lastout.service has stopped.
+func (h *Host) ScopesOrdered() bool {
+	return h.scopeOrdered("cri-containerd-") && h.scopeOrdered("crio-")
+}
+
+func (h *Host) scopeOrdered(prefix string) bool {
+	for _, dir := range []string{"/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"} {
+		// The first file found hides the others, also when it is a mask.
+		if text, err := os.ReadFile(h.path(dir + "/systemd/system/" + prefix + ".scope.d/lastout.conf")); err == nil {
+			return slices.Contains(strings.Fields(string(text)), "Before=lastout.service")
+		}
+	}
+	return false
+}
