@@ -1,0 +1,60 @@
+package shutdown
+
+import (
+	"slices"
+	"time"
+)
+
+// NodeOutcome is how a node shutdown ended.
+type NodeOutcome string
+
+// The outcomes of a node shutdown.
+const (
+	NodeRunning  NodeOutcome = "running"
+	NodeComplete NodeOutcome = "complete"
+	// NodeCancelled means that the power stayed on and the node went back to work.
+	NodeCancelled NodeOutcome = "cancelled"
+	// NodeCutShort means that the power went before the sequence had ended.
+	NodeCutShort NodeOutcome = "cut-short"
+)
+
+// NodeReport is one node shutdown: its state while it runs, and afterwards its report.
+type NodeReport struct {
+	Method Method `json:"method"`
+	// Bypassed is set if the shutdown did not pass through logind.
+	Bypassed bool `json:"bypassed,omitempty"`
+	// Detail says why nothing was enforced, for MethodObserve.
+	Detail  string        `json:"detail,omitempty"`
+	Outcome NodeOutcome   `json:"outcome"`
+	Start   time.Time     `json:"start"`
+	Budget  time.Duration `json:"budget"`
+	// End is when the lock was released, or else the last time anything was recorded.
+	End   time.Time      `json:"end"`
+	Steps []StepReport   `json:"steps,omitempty"`
+	Pods  []*Termination `json:"pods,omitempty"`
+}
+
+// StepReport is one step of a node shutdown. End is zero if it never finished.
+type StepReport struct {
+	Name  string        `json:"name"`
+	Start time.Time     `json:"start"`
+	End   time.Time     `json:"end,omitzero"`
+	Grace time.Duration `json:"grace"`
+	// Pods are the UIDs of the step's pods.
+	Pods []string `json:"pods"`
+}
+
+// Shifted returns a copy with every time moved by d, to change from one clock to another.
+func (r NodeReport) Shifted(d time.Duration) NodeReport {
+	r.Start, r.End = r.Start.Add(d), r.End.Add(d)
+	r.Steps, r.Pods = slices.Clone(r.Steps), slices.Clone(r.Pods)
+	for i, s := range r.Steps {
+		if r.Steps[i].Start = s.Start.Add(d); !s.End.IsZero() {
+			r.Steps[i].End = s.End.Add(d)
+		}
+	}
+	for i, t := range r.Pods {
+		r.Pods[i] = t.Shifted(d)
+	}
+	return r
+}
