@@ -1,0 +1,85 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+	"time"
+)
+
+func TestDeletionSurvives(t *testing.T) {
+	for _, fault := range []struct {
+		name, script string
+		ours, long   bool
+	}{
+		{name: "kill -9", script: killDaemon, ours: true},
+		{name: "daemon restart", script: restartDaemon, ours: true, long: true},
+		{name: "package upgrade", script: "dpkg -i " + debPath, ours: true, long: true},
+		{name: "kubelet restart", script: "systemctl restart kubelet", long: true},
+		{name: "containerd restart", script: "systemctl restart containerd", long: true},
+	} {
+		t.Run(fault.name, func(t *testing.T) {
+			if fault.long {
+				long(t)
+			}
+			if fault.ours && stock {
+				fault.script = "true"
+			}
+			deletionSurvives(setup(t, gateOn), fault.script)
+		})
+	}
+}
+
+// deletionSurvives causes a fault while apps drain. They hold on until it is over, however long it takes.
+func deletionSurvives(e env, fault string) {
+	e.start(
+		e.mesh("mesh", "drain=15 hold").grace(150),
+		e.pod("plain").with("app", "drain=15 hold").grace(150),
+		e.mesh("hook", "drain=2", execHook("drain=8 hold")).grace(150),
+	)
+	e.delete("mesh", "plain", "hook")
+	e.await("alive", "mesh/app", "plain/app")
+	e.await("hook", "hook/app")
+	e.sh(fault)
+	e.waitStatus("the gate to work again", func(s status) bool { return s.PodDeletion.Enforced })
+	e.cue("release", "mesh/app", "plain/app", "hook/app")
+	e.waitGone("mesh", "plain", "hook")
+
+	e.run("with a sidecar", func(e env) { e.wantDrained("mesh/app", "mesh/istio-proxy") })
+	e.run("without sidecars", func(e env) { e.wantDrained("plain/app") })
+	e.run("during an exec hook", func(e env) {
+		e.wantDrained("hook/app", "hook/istio-proxy")
+		// A fault may repeat the hook, but one run has to finish.
+		e.wantAtLeast("hook's end to signal", e.at("hook/app", "term")-e.at("hook/app", "hookdone"), 0)
+	})
+}
+
+func TestPowerOffDuringDeletion(t *testing.T) {
+	long(t)
+	e := setup(t, gateOn)
+	e.start(e.mesh("mesh", "drain=15"), e.pod("plain").with("app", "drain=15"))
+	e.delete("mesh", "plain")
+	e.await("alive", "mesh/app", "plain/app")
+	e.powerOff("systemctl poweroff")
+	e.waitOff()
+	e.wantAtLeast("power-off request to the app's exit", e.end("mesh/app")-e.began(), 0)
+	e.wantDrained("mesh/app", "mesh/istio-proxy")
+	e.wantDrained("plain/app")
+}
+
+func TestPauseReleasesHeldCalls(t *testing.T) {
+	e := setup(t, gateOn)
+	e.start(e.mesh("mesh", "hold").grace(150))
+	e.delete("mesh")
+	e.eventually("the app to drain for 3 s", func() error { return unless(e.count("mesh/app", "alive") >= 3/beat, "it has not") })
+	e.wantCount(0, "term", "mesh/istio-proxy")
+
+	if !stock {
+		e.later("lastout resume")
+	}
+	e.product("lastout pause")
+	e.awaitWithin(slack*time.Second, "term", "mesh/istio-proxy")
+	e.waitStatus("status to claim no order", func(s status) bool { return !s.PodDeletion.Enforced && !s.NodeShutdown.Enforced })
+	e.cue("release", "mesh/app")
+	e.await("exit", "mesh/app")
+}

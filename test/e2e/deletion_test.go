@@ -1,0 +1,116 @@
+//go:build e2e
+
+package e2e
+
+import "testing"
+
+func TestDeletion(t *testing.T) { deletion(setup(t, gateOn)) }
+
+// deletion ends many independent pods at once, each in its own way.
+func deletion(e env) {
+	rollout := e.deployment(e.mesh("rollout", "drain=5"))
+	pods := []*pod{
+		e.mesh("delete", "drain=5"),
+		e.mesh("evict", "drain=5"),
+		e.mesh("sleep", "drain=4", sleepHook(4)),
+		e.mesh("http", "drain=4", httpHook("/hook")),
+		e.mesh("exec", "drain=4", execHook("drain=3")),
+		e.pod("deferred").with("app", "drain=8").vault("", execHook("")),
+		e.mesh("short", "ignore"),
+		e.mesh("force", "ignore").grace(10),
+		e.pod("reserve").with("app", "ignore").istio("drain=4").grace(22).annotate("lastout/sidecar-grace", "10s"),
+		e.pod("native").with("app", "ignore").native("proxy", "drain=4").grace(22).annotate("lastout/sidecar-grace", "10s"),
+		e.mesh("both", "drain=4").native("native", ""),
+		e.pod("plain").with("app", "ignore").grace(20),
+	}
+	for _, p := range pods {
+		e.bare(p)
+	}
+	e.waitRunning(append(pods, rollout)...)
+	old := e.onlyPod("rollout").Name
+
+	e.mark("begin")
+	deleted := []string{"delete", "sleep", "http", "exec", "deferred", "reserve", "native", "both", "plain"}
+	e.delete(deleted...)
+	e.evict("evict")
+	e.deleteWithGrace("short", 10)
+	e.deleteWithGrace("force", 0)
+	e.patch("deployments/rollout", `{"spec":{"template":{"metadata":{"annotations":{"revision":"2"}}}}}`)
+	e.waitGone(append(deleted, "evict", "short", old)...)
+
+	e.run("delete", func(e env) { e.wantDrained("delete/app", "delete/istio-proxy") })
+	e.run("eviction", func(e env) { e.wantDrained("evict/app", "evict/istio-proxy") })
+	e.run("rollout", func(e env) { e.wantDrained("rollout/app#1", "rollout/istio-proxy#1") })
+	e.run("app with a sleep hook", func(e env) {
+		e.wantDrained("sleep/app", "sleep/istio-proxy")
+		e.wantAtLeast("request to signal", e.at("sleep/app", "term")-e.began(), 4)
+	})
+	for _, kind := range []string{"http", "exec"} {
+		e.run("app with an "+kind+" hook", func(e env) {
+			e.wantDrained(kind+"/app", kind+"/istio-proxy")
+			e.wantHookFirst(kind + "/app")
+		})
+	}
+	e.run("vault's hook waits for its turn", func(e env) {
+		e.wantDrained("deferred/app", "deferred/vault-agent")
+		e.wantHookFirst("deferred/vault-agent")
+		e.wantAtLeast("app's exit to hook", e.at("deferred/vault-agent", "hook")-e.end("deferred/app"), 0)
+	})
+	e.run("a short grace period is honoured", func(e env) {
+		e.wantKilledAt("short/app", 8)
+		e.wantOrder("short/app", "short/istio-proxy")
+	})
+	for _, sidecar := range []struct{ kind, app, name string }{
+		{"regular", "reserve/app", "reserve/istio-proxy"},
+		{"native", "native/app", "native/proxy"},
+	} {
+		e.run("a stubborn app leaves the reserve to a "+sidecar.kind+" sidecar", func(e env) {
+			e.wantKilledAt(sidecar.app, 12)
+			e.wantOrder(sidecar.app, sidecar.name)
+			e.wantCount(1, "exit", sidecar.name)
+		})
+	}
+	e.run("a pod with both kinds finishes promptly", func(e env) {
+		e.wantDrained("both/app", "both/istio-proxy", "both/native")
+		// A deadlock between the kinds would last the whole 60 s.
+		e.wantAtMost("app's exit to the last", e.end("both/native")-e.end("both/app"), 30)
+	})
+	e.run("an app without sidecars has the whole grace", func(e env) { e.wantKilledAt("plain/app", 20) })
+	e.run("force wedges nothing", func(e env) {
+		e.eventually("the forced pod's containers to end", func() error {
+			left := e.sh("pgrep -af '^/probe " + e.ns + "/force/' || true")
+			return unless(left == "", "still running: %s", left)
+		})
+		e.wantCount(1, "term", "force/app")
+		// The rollout's new pod shows that the node still starts and stops pods.
+		current := e.onlyPod("rollout").Name
+		e.delete(current)
+		e.await("exit", "rollout/app#2", "rollout/istio-proxy#2")
+	})
+}
+
+func TestSidecarRestart(t *testing.T) { sidecarRestart(setup(t, gateOn)) }
+
+// sidecarRestart times each restart against a pod without sidecars, which the gate does not hold.
+func sidecarRestart(e env) {
+	e.start(
+		e.pod("sick").with("app", "").istio("", liveness),
+		e.pod("sick-plain").with("app", "", liveness),
+		e.mesh("upgrade", ""),
+		e.pod("upgrade-plain").with("app", ""),
+	)
+	e.run("failed liveness probe", func(e env) {
+		e.cue("sick", "sick/istio-proxy", "sick-plain/app")
+		e.await("start", "sick/istio-proxy#2", "sick-plain/app#2")
+		delay := func(name string) float64 { return e.at(name, "term") - e.at(name, "unhealthy") }
+		e.wantAtMost("extra time from probe to signal", delay("sick/istio-proxy")-delay("sick-plain/app"), 2)
+		e.wantUntouched("sick/app")
+	})
+	e.run("changed image", func(e env) {
+		e.patch("pods/upgrade", `{"spec":{"containers":[{"name":"istio-proxy","image":"`+otherImage+`"}]}}`)
+		e.patch("pods/upgrade-plain", `{"spec":{"containers":[{"name":"app","image":"`+otherImage+`"}]}}`)
+		e.await("start", "upgrade/istio-proxy#2", "upgrade-plain/app#2")
+		e.wantAtMost("extra time to signal", e.at("upgrade/istio-proxy", "term")-e.at("upgrade-plain/app", "term"), 2)
+		e.wantUntouched("upgrade/app")
+	})
+}

@@ -1,0 +1,234 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lastout/lastout/test/e2e/internal/vm"
+)
+
+var (
+	full  = os.Getenv("LASTOUT_E2E_FULL") == "1"
+	stock = os.Getenv("LASTOUT_E2E_STOCK") == "1"
+	keep  = os.Getenv("LASTOUT_E2E_KEEP") == "1"
+)
+
+// shared is the machine that tests use one after another, because a boot costs more than most scenarios.
+var shared struct {
+	machine *vm.Machine
+	options vm.Options
+	gate    bool
+	kept    bool
+	tests   int
+	undo    []string // scripts that take back the last test's changes, run once the node is next on
+}
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if shared.machine != nil && !shared.kept {
+		if err := shared.machine.Down(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			code = 1
+		}
+	}
+	os.Exit(code)
+}
+
+// env is one test's view of the machine, with a namespace of its own.
+type env struct {
+	*testing.T
+	node *vm.Machine
+	ns   string
+
+	broken bool // lastout is out of action on purpose
+}
+
+const (
+	gateOff = false
+	gateOn  = true
+)
+
+// long skips the test unless the full tier was asked for.
+func long(t *testing.T) {
+	t.Helper()
+	if !full {
+		t.Skip("runs with LASTOUT_E2E_FULL=1")
+	}
+}
+
+// setup returns a Ready node that runs no pods, with lastout installed and unconfigured.
+func setup(t *testing.T, gate bool) env { return setupOn(t, vm.Options{}, gate) }
+
+func setupOn(t *testing.T, options vm.Options, gate bool) env {
+	if shared.kept {
+		t.Skip("the machine is kept as an earlier failure left it")
+	}
+	began := time.Now()
+	shared.tests++
+	name := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
+	e := env{T: t, node: shared.machine, ns: fmt.Sprintf("%.40s-%d", name, shared.tests)}
+	if e.node != nil && shared.options != options {
+		e.discard()
+	}
+	fresh := shared.machine == nil
+	if fresh {
+		if !stock {
+			e.deb() // fail before the boot, not after it
+		}
+		var err error
+		e.node, err = vm.Up(options)
+		e.must(err)
+		shared.machine, shared.options, shared.gate, shared.undo = e.node, options, gateOff, nil
+	}
+	t.Cleanup(e.finish)
+	if fresh {
+		e.install()
+	} else {
+		e.reset()
+	}
+	if gate != shared.gate {
+		e.setGate(gate)
+	}
+	e.waitEnforced()
+	e.must(e.node.API(http.MethodPost, "/api/v1/namespaces", corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.ns}}, nil))
+	e.eventually("the default service account", func() error { return e.get("serviceaccounts/default", nil) })
+	t.Logf("set up in %s", time.Since(began).Round(time.Second))
+	return e
+}
+
+// reset takes back what the previous test did on the node.
+func (e env) reset() {
+	if !e.node.On() {
+		e.must(e.node.Boot())
+	}
+	for _, script := range shared.undo {
+		e.sh(script)
+	}
+	shared.undo = nil
+	e.sh(`for dir in /e2e/state/*/*/*/; do [ ! -d "$dir" ] || { : >"$dir/quit"; : >"$dir/release"; }; done`)
+	e.must(e.node.WaitReady())
+	e.waitNoContainers()
+}
+
+// later schedules a script that undoes a change before the next test.
+func (e env) later(script string) { shared.undo = append([]string{script}, shared.undo...) }
+
+func (e env) discard() {
+	shared.machine = nil
+	e.must(e.node.Down())
+}
+
+func (e env) finish() {
+	e.must(e.node.StartAPI())
+	if e.Failed() {
+		dir := filepath.Join(vm.CacheDir(), "failures", time.Now().UTC().Format("20060102-150405-")+e.ns)
+		e.Logf("the containers recorded:\n%s", e.record())
+		if err := e.node.Save(dir); err != nil {
+			e.Logf("not all logs were saved: %v", err)
+		}
+		e.Logf("journals, status, records and consoles are in %s", dir)
+		switch {
+		case keep:
+			shared.kept = true
+			e.must(e.node.Keep())
+			e.Logf("the machine is still up, with namespace %s; see go run -tags e2e ./test/e2e/node", e.ns)
+			return
+		case !stock: // its state is unknown, and one failure should not cause the next
+			e.discard()
+			return
+		}
+	} else if testing.Verbose() && stock {
+		e.Logf("the containers recorded:\n%s", e.record())
+	}
+	e.deleteAll()
+}
+
+// run runs a subtest on the same node and namespace.
+func (e env) run(name string, test func(env)) {
+	e.Run(name, func(t *testing.T) { test(env{T: t, node: e.node, ns: e.ns}) })
+}
+
+func (e env) must(err error) {
+	e.Helper()
+	if err != nil {
+		e.Fatal(err)
+	}
+}
+
+// sh runs a script on the node.
+func (e env) sh(script string) string {
+	e.Helper()
+	out, err := e.node.Run(script)
+	e.must(err)
+	return strings.TrimSpace(out)
+}
+
+// patience is how long to wait for something that has no deadline of its own.
+const patience = 2 * time.Minute
+
+func (e env) eventually(what string, check func() error) {
+	e.Helper()
+	e.within(patience, what, check)
+}
+
+// within waits until check returns nil.
+func (e env) within(limit time.Duration, what string, check func() error) {
+	e.Helper()
+	for end := time.Now().Add(limit); ; time.Sleep(200 * time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(end) {
+			e.Fatalf("waited %s for %s: %v", limit, what, err)
+		}
+	}
+}
+
+// unless returns the described error unless ok.
+func unless(ok bool, format string, args ...any) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}
+
+// waitNoContainers waits until no container or sandbox runs on the node.
+func (e env) waitNoContainers() {
+	e.Helper()
+	e.eventually("all containers to end", func() error {
+		left := e.sh(`cd /sys/fs/cgroup; shopt -s nullglob; echo kubepods.slice/{*,*/*}/cri-containerd-*`)
+		if left != "" {
+			time.Sleep(time.Second) // asking takes the node's time
+		}
+		return unless(left == "", "still running: %s", left)
+	})
+}
+
+// powerOff marks the time and asks for a shutdown. The command runs detached because it ends the connection.
+func (e env) powerOff(command string) {
+	e.Helper()
+	e.sh(e.markScript("begin") + "; setsid " + command + " </dev/null &>/dev/null &")
+}
+
+func (e env) waitOff() {
+	e.Helper()
+	e.must(e.node.WaitOff(4 * time.Minute))
+}
+
+func (e env) boot() {
+	e.Helper()
+	e.must(e.node.Boot())
+	e.must(e.node.WaitReady())
+}

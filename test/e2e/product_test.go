@@ -1,0 +1,181 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	configPath = "/etc/lastout/config.yaml"
+	debPath    = "/root/lastout.deb"
+
+	// Only the daemon: a stopped or killed control process would be a different fault.
+	killDaemon   = "systemctl kill --kill-who=main -s KILL lastout"
+	freezeDaemon = "systemctl kill --kill-who=main -s STOP lastout"
+)
+
+// deb returns the package under test.
+func (e env) deb() string {
+	if path := os.Getenv("LASTOUT_E2E_DEB"); path != "" {
+		return path
+	}
+	paths, err := filepath.Glob("../../dist/lastout_*_amd64.deb")
+	e.must(err)
+	var newest string
+	var built time.Time
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		e.must(err)
+		if info.ModTime().After(built) {
+			newest, built = path, info.ModTime()
+		}
+	}
+	if newest == "" {
+		e.Fatal("dist has no package: run make packages, or set LASTOUT_E2E_DEB")
+	}
+	return newest
+}
+
+func (e env) install() {
+	if !stock {
+		e.must(e.node.Push(e.deb(), debPath))
+		e.sh("dpkg -i " + debPath + "; cp -a /etc/lastout /root/lastout.etc || mkdir /root/lastout.etc")
+	}
+}
+
+// product runs a script that needs lastout, and does nothing on a stock node.
+func (e env) product(script string) {
+	e.Helper()
+	if !stock {
+		e.sh(script)
+	}
+}
+
+func (e env) needProduct() {
+	e.Helper()
+	if stock {
+		e.Skip("has no meaning without lastout")
+	}
+}
+
+func (e env) setGate(on bool) {
+	e.Helper()
+	if on {
+		e.product("lastout gate enable")
+	} else {
+		e.product("lastout gate disable")
+	}
+	shared.gate = on
+}
+
+const restoreConfig = "rm -f " + configPath + "; cp -a /root/lastout.etc/. /etc/lastout/"
+
+// configure replaces the config for this test. It restarts the daemon, which unlike a reload says when it is done.
+func (e env) configure(config string) {
+	e.Helper()
+	if stock {
+		return
+	}
+	e.later(restoreConfig + "; " + restartDaemon)
+	e.write(configPath, config)
+	e.sh(restartDaemon)
+	e.waitEnforced()
+}
+
+// restartDaemon also clears the start counter, so that the tests' own restarts do not add up to the start limit.
+const restartDaemon = "systemctl reset-failed lastout; systemctl restart lastout"
+
+func (e env) write(path, content string) {
+	e.Helper()
+	e.must(e.node.Write(path, strings.NewReader(content), 0o644))
+}
+
+type enforcement struct {
+	Enforced bool
+	Detail   string
+}
+
+type problem struct{ Code, Message, Remedy string }
+
+// status is the part of lastout status that the tests rely on.
+type status struct {
+	NodeShutdown, PodDeletion enforcement
+	Lock                      struct {
+		Held                          bool
+		GrantedSeconds, NeededSeconds float64
+	}
+	Gate     struct{ State string }
+	Pods     struct{ Total int }
+	Problems []problem
+}
+
+// has says whether a problem with this code mentions the text in its message or remedy.
+func (s status) has(code, text string) bool {
+	return slices.ContainsFunc(s.Problems, func(p problem) bool {
+		return p.Code == code && strings.Contains(p.Message+" "+p.Remedy, text)
+	})
+}
+
+// waitStatus waits until lastout status satisfies ok. On a stock node it returns at once.
+func (e env) waitStatus(what string, ok func(status) bool) {
+	e.Helper()
+	if stock {
+		return
+	}
+	e.eventually(what, func() error {
+		out, err := e.node.Run("timeout 30 lastout status -o json || true")
+		var s status
+		if err == nil {
+			err = json.Unmarshal([]byte(out), &s)
+		}
+		if err == nil && ok(s) {
+			return nil
+		}
+		time.Sleep(time.Second) // asking takes the node's time
+		return unless(false, "status: %s (error: %v)", out, err)
+	})
+}
+
+func (e env) waitEnforced() {
+	e.Helper()
+	e.waitStatus("order to be enforced", func(s status) bool {
+		return s.NodeShutdown.Enforced && s.Lock.Held && s.PodDeletion.Enforced == shared.gate
+	})
+}
+
+// kubeletShutdown turns the kubelet's own graceful node shutdown on for this test.
+func (e env) kubeletShutdown() {
+	e.Helper()
+	e.later(`sed -i /^shutdownGracePeriod/d /var/lib/kubelet/config.yaml
+		rm -f /etc/systemd/logind.conf.d/99-kubelet.conf; systemctl restart kubelet`)
+	e.sh(`printf '%s\n' 'shutdownGracePeriod: 60s' 'shutdownGracePeriodCriticalPods: 10s' >>/var/lib/kubelet/config.yaml
+		systemctl restart kubelet`)
+	e.waitKubeletLock()
+}
+
+func (e env) waitKubeletLock() {
+	e.Helper()
+	e.eventually("the kubelet's lock", func() error {
+		locks := e.sh("systemd-inhibit --list")
+		return unless(strings.Contains(locks, "kubelet"), "locks: %s", locks)
+	})
+}
+
+// logindDelay sets InhibitDelayMaxSec from a drop-in for this test, as another package or an administrator would.
+func (e env) logindDelay(path, seconds string) {
+	e.Helper()
+	const reload = "systemctl kill --kill-who=main -s HUP systemd-logind"
+	again := ""
+	if !stock {
+		again = "; " + restartDaemon
+	}
+	e.later("rm -f " + path + "; " + reload + again)
+	e.write(path, "[Login]\nInhibitDelayMaxSec="+seconds+"\n")
+	e.sh(reload + again)
+}
