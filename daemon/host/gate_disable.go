@@ -1,0 +1,101 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lastout/lastout/daemon/host/internal/gatefiles"
+	"github.com/lastout/lastout/daemon/host/internal/rootfs"
+)
+
+// errKubeletNamesGate is for a kubelet that was pointed at the gate by hand:
+// without lastout's files it would have no runtime.
+var errKubeletNamesGate = errors.New("the kubelet's own flags or config name the gate's socket; point them at the runtime first")
+
+// DisableGate gives the kubelet its own endpoint back and removes what
+// EnableGate added. It needs no daemon. The sockets go only once the kubelet
+// has left them, so after an error the node still works and it can be run again.
+// It does nothing if the gate is not enabled, and only removes files if systemd
+// is not running.
+func (h *Host) DisableGate(ctx context.Context, opts GateOptions) error {
+	r := gateRun{opts, rootfs.Root(h.root)}
+	release, remove := r.fileSteps(gatefiles.KubeletReleased()), r.fileSteps(gatefiles.Disabled())
+	if len(release)+len(remove) == 0 {
+		return nil
+	}
+	// No other fault in the kubelet's files may stand in the way of removal.
+	if _, err := h.kubeletWithoutGate(); errors.Is(err, errKubeletNamesGate) {
+		return fmt.Errorf("cannot disable the gate: %w", err)
+	}
+	k, _ := h.Kubelet(ctx)
+	onGate := k.Running && gatefiles.IsSocket(k.Endpoint)
+
+	steps := slices.Concat(release, remove)
+	if opts.Offline && onGate {
+		return errors.New("cannot disable the gate offline: the kubelet is using it; leave out --offline")
+	}
+	if !opts.Offline && h.gateSystemdRuns() {
+		unit, err := h.systemd.Unit(ctx, plainKubeletUnit)
+		if err != nil {
+			return fmt.Errorf("cannot disable the gate: %w", err)
+		}
+		reload := gateStep{"reload systemd", h.systemd.Reload}
+		steps = append(slices.Clone(release), reload)
+		// A kubelet that is failing may be failing because of us. One that was stopped stays so.
+		if onGate || (len(release) > 0 && !k.Running && unit.ActiveState != "inactive") {
+			steps = append(steps, gateStep{"restart the kubelet (containers keep running)", h.restartKubeletDirect})
+		}
+		steps = append(steps, gateStep{"stop the gate's sockets", h.stopGateSockets})
+		steps = append(append(steps, remove...), reload)
+		if h.gateUnitActive(ctx, gateDaemonUnit) {
+			steps = append(steps, gateStep{"restart " + gateDaemonUnit + " without the gate", func(ctx context.Context) error {
+				if err := errors.Join(h.systemd.ResetFailed(ctx, gateDaemonUnit), h.systemd.Restart(ctx, gateDaemonUnit)); err != nil {
+					r.say("warning: %v", err) // the kubelet no longer depends on it
+				}
+				return nil
+			}})
+		}
+	}
+	if err := r.take(ctx, steps); err != nil {
+		return err
+	}
+	if !opts.DryRun {
+		r.say("The gate is disabled.")
+	}
+	return nil
+}
+
+// kubeletWithoutGate describes the kubelet that the host's own files would start.
+func (h *Host) kubeletWithoutGate() (Kubelet, error) {
+	launch, err := h.kubeletOnDisk()
+	if err != nil {
+		return Kubelet{}, err
+	}
+	k, err := h.describeKubelet(launch)
+	if gatefiles.IsSocket(k.Endpoint) {
+		return k, errKubeletNamesGate
+	}
+	return k, err
+}
+
+func (h *Host) restartKubeletDirect(ctx context.Context) error {
+	if err := h.restartKubelet(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, gatePatience)
+	defer cancel()
+	return h.awaitKubelet(ctx, false)
+}
+
+// stopGateSockets stops recovery first, and the gate before the bypass, since
+// each can start the next. The bypass's service stops with its socket.
+func (h *Host) stopGateSockets(ctx context.Context) error {
+	for _, unit := range []string{"lastout-recover.timer", "lastout-recover.service", gateSocketUnit, gateBypassSocketUnit} {
+		if err := errors.Join(h.systemd.Stop(ctx, unit), h.systemd.ResetFailed(ctx, unit)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
