@@ -1,0 +1,157 @@
+// Package config is lastout's configuration: its type, its defaults, and how it
+// is read from flags, the environment and a file.
+package config
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+	yamljson "sigs.k8s.io/yaml"
+)
+
+// Mode says whether lastout acts.
+type Mode string
+
+// The modes. Observe changes nothing and reports what would have happened.
+const (
+	Enforce Mode = "enforce"
+	Observe Mode = "observe"
+)
+
+// Config is every setting. Start from [Default] or [Source.Load]: the zero value
+// switches everything off.
+type Config struct {
+	Mode Mode `yaml:"mode"`
+	// NodeName and Kubeconfig are taken from the kubelet if empty.
+	NodeName   string  `yaml:"nodeName"`
+	Kubeconfig string  `yaml:"kubeconfig"`
+	Runtime    Runtime `yaml:"runtime"`
+	// Listen is the address of /metrics, /healthz and /readyz, or "" for none.
+	Listen     string     `yaml:"listen"`
+	Log        Log        `yaml:"log"`
+	Namespaces Namespaces `yaml:"namespaces"`
+	Sidecars   Sidecars   `yaml:"sidecars"`
+	Node       Node       `yaml:"node"`
+	Pods       Switch     `yaml:"pods"`
+	OOM        Switch     `yaml:"oom"`
+	Jobs       Switch     `yaml:"jobs"`
+	Essential  Switch     `yaml:"essential"`
+	Revive     Switch     `yaml:"revive"`
+	Metrics    Metrics    `yaml:"metrics"`
+}
+
+// Runtime says where the container runtime is.
+type Runtime struct {
+	// Endpoint is a socket's path, with or without "unix://". Empty means search.
+	Endpoint string `yaml:"endpoint"`
+}
+
+// Log shapes the daemon's log.
+type Log struct {
+	// Level is debug, info, warn or error.
+	Level string `yaml:"level"`
+	// Format is text or json.
+	Format string `yaml:"format"`
+}
+
+// Namespaces limits lastout to some namespaces. A final "*" matches any ending.
+type Namespaces struct {
+	Include []string `yaml:"include"`
+	Exclude []string `yaml:"exclude"`
+}
+
+// Sidecars adjusts which containers are sidecars and what time they get.
+type Sidecars struct {
+	Catalogue        []Known `yaml:"catalogue"`
+	ReserveForNative bool    `yaml:"reserveForNative"`
+}
+
+// Node is the part about node shutdown.
+type Node struct {
+	Enabled bool `yaml:"enabled"`
+	// Grace is the most that a node shutdown may take.
+	Grace time.Duration `yaml:"grace"`
+	Evict bool          `yaml:"evict"`
+	Waves []Wave        `yaml:"waves"`
+}
+
+// Switch turns one feature on or off.
+type Switch struct {
+	Enabled bool `yaml:"enabled"`
+}
+
+// Metrics holds the metrics that cost many series.
+type Metrics struct {
+	WorkloadLabel bool `yaml:"workloadLabel"`
+	// WorkloadLimit is how many workloads get a label value of their own.
+	WorkloadLimit int  `yaml:"workloadLimit"`
+	PodRequests   bool `yaml:"podRequests"`
+}
+
+// Default returns the settings of a node with no configuration.
+func Default() Config {
+	on := Switch{Enabled: true}
+	return Config{
+		Mode:   Enforce,
+		Listen: ":9753",
+		Log:    Log{Level: "info", Format: "text"},
+		Node:   Node{Enabled: true, Grace: 5 * time.Minute, Waves: defaultWaves()},
+		Pods:   on, OOM: on, Jobs: on, Essential: on, Revive: on,
+		Metrics: Metrics{WorkloadLimit: 50},
+	}
+}
+
+// RuntimeSocket returns the path of the runtime's socket, or "" if none is set.
+func (c Config) RuntimeSocket() string { return strings.TrimPrefix(c.Runtime.Endpoint, "unix://") }
+
+var levels = map[string]slog.Level{
+	"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError,
+}
+
+// LogLevel returns the lowest level that is logged.
+func (c Config) LogLevel() slog.Level { return levels[c.Log.Level] }
+
+// NeedsRestart returns the keys that differ from running and that a reload
+// cannot apply.
+func (c Config) NeedsRestart(running Config) []string {
+	var keys []string
+	for _, s := range []struct{ key, want, have string }{
+		{"listen", c.Listen, running.Listen},
+		{"runtime.endpoint", c.RuntimeSocket(), running.RuntimeSocket()},
+		{"kubeconfig", c.Kubeconfig, running.Kubeconfig},
+		{"nodeName", c.NodeName, running.NodeName},
+		{"log.format", c.Log.Format, running.Log.Format},
+	} {
+		if s.want != s.have {
+			keys = append(keys, s.key)
+		}
+	}
+	return keys
+}
+
+// YAML returns a file that reads back as c.
+func (c Config) YAML() ([]byte, error) {
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(c); err != nil {
+		return nil, fmt.Errorf("write the config: %w", err)
+	}
+	if err := encoder.Close(); err != nil {
+		return nil, fmt.Errorf("write the config: %w", err)
+	}
+	return out.Bytes(), nil
+}
+
+// MarshalJSON returns the keys and values of [Config.YAML] as JSON.
+func (c Config) MarshalJSON() ([]byte, error) {
+	text, err := c.YAML()
+	if err != nil {
+		return nil, err
+	}
+	return yamljson.YAMLToJSON(text)
+}

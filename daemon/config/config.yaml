@@ -1,0 +1,87 @@
+## lastout's configuration. Every key is shown with its default; remove the "# "
+## in front of a key and of its section to change it. Then run
+##
+##   lastout config check && systemctl reload lastout
+##
+## A time is written like 30s or 5m; a bare number is seconds.
+
+## enforce, or observe to change nothing and report what would have happened.
+# mode: enforce
+
+## Empty means the same as the kubelet. A change needs a restart.
+# nodeName: ""
+# kubeconfig: ""
+
+## The socket of containerd or CRI-O. Empty means search. A change needs a restart.
+# runtime:
+#   endpoint: ""
+
+## Serves /metrics, /healthz and /readyz. "" opens no port. A change needs a restart.
+# listen: ":9753"
+
+# log:
+##  debug, info, warn or error.
+#   level: info
+##  text or json. A change needs a restart.
+#   format: text
+
+## An empty include means every namespace. A final * matches any ending.
+# namespaces:
+#   include: []
+#   exclude: []
+
+# sidecars:
+##  More containers to treat as sidecars, such as {name: log-shipper, class: telemetry}.
+##  The classes stop in this order: telemetry, secrets, storage, mesh.
+#   catalogue: []
+##  Also reserve time in pods whose sidecars are all native.
+#   reserveForNative: false
+
+# node:
+##  Stop pods in order when the node shuts down.
+#   enabled: true
+##  The most that a shutdown may take. It ends sooner when the last pod has stopped.
+#   grace: 5m
+##  Evict pods, so that their replacements start at once. For nodes that never
+##  return; needs the gate.
+#   evict: false
+##  Waves stop one after another. A pod is in the last wave that matches it, or
+##  else in the first. When time is short a wave keeps its share of the grace.
+#   waves:
+#     - name: workloads
+#     - name: agents
+#       share: 20%
+#       match:
+#         - ownerKinds: [DaemonSet]
+#     - name: critical
+#       share: 20%
+#       match:
+#         - minPriority: 2000000000
+#         - static: true
+
+## Stop a deleted or evicted pod in order. Needs the gate.
+# pods:
+#   enabled: true
+
+## Keep the OOM killer from choosing a small sidecar before its app.
+# oom:
+#   enabled: true
+
+## Stop the sidecars of a Job whose apps have finished.
+# jobs:
+#   enabled: true
+
+## Restart the whole pod when a container named in lastout/essential dies.
+# essential:
+#   enabled: true
+
+## Restart a sidecar that crashes while its app is still draining.
+# revive:
+#   enabled: true
+
+# metrics:
+##  Label stop metrics with the pod's workload, for at most workloadLimit of them.
+#   workloadLabel: false
+#   workloadLimit: 50
+##  Export each pod's effective CPU and memory request.
+#   podRequests: false

@@ -1,0 +1,72 @@
+package config
+
+import (
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// Wave is a [shutdown.Wave] as the file spells it.
+type Wave struct {
+	Name      string        `yaml:"name"`
+	Share     float64       `yaml:"share,omitempty"`
+	Grace     time.Duration `yaml:"grace,omitempty"`
+	Match     []Match       `yaml:"match,omitempty"`
+	AllowFrom []string      `yaml:"allowFrom,omitempty"`
+}
+
+// Match is a [shutdown.Match] as the file spells it. Labels are a list and not a
+// map, because viper lowercases keys and splits them at dots.
+type Match struct {
+	MinPriority *int32   `yaml:"minPriority,omitempty"`
+	Namespaces  []string `yaml:"namespaces,omitempty"`
+	Labels      []string `yaml:"labels,omitempty"`
+	OwnerKinds  []string `yaml:"ownerKinds,omitempty"`
+	Static      bool     `yaml:"static,omitempty"`
+}
+
+// Known is a [shutdown.Known] as the file spells it.
+type Known struct {
+	Name         string         `yaml:"name"`
+	Class        shutdown.Class `yaml:"class"`
+	Markers      []string       `yaml:"markers,omitempty"`
+	NeedsMarker  bool           `yaml:"needsMarker,omitempty"`
+	Unless       []string       `yaml:"unless,omitempty"`
+	ExitsZero    bool           `yaml:"exitsZero,omitempty"`
+	DeferPreStop bool           `yaml:"deferPreStop,omitempty"`
+}
+
+// Policy returns the part of c that decisions depend on.
+func (c Config) Policy() shutdown.Policy {
+	p := shutdown.Policy{
+		ReserveForNative: c.Sidecars.ReserveForNative,
+		Include:          c.Namespaces.Include,
+		Exclude:          c.Namespaces.Exclude,
+	}
+	for _, k := range c.Sidecars.Catalogue {
+		p.Catalogue = append(p.Catalogue, shutdown.Known{
+			Name: k.Name, Class: k.Class, Markers: k.Markers, NeedsMarker: k.NeedsMarker,
+			Unless: k.Unless, ExitsZero: k.ExitsZero, DeferPreStop: k.DeferPreStop,
+		})
+	}
+	for _, w := range c.Node.Waves {
+		wave := shutdown.Wave{Name: w.Name, Share: w.Share, Grace: w.Grace, AllowFrom: w.AllowFrom}
+		for _, m := range w.Match {
+			wave.Match = append(wave.Match, shutdown.Match(m))
+		}
+		p.Waves = append(p.Waves, wave)
+	}
+	return p
+}
+
+func defaultWaves() []Wave {
+	var waves []Wave
+	for _, w := range shutdown.DefaultWaves() {
+		wave := Wave{Name: w.Name, Share: w.Share, Grace: w.Grace, AllowFrom: w.AllowFrom}
+		for _, m := range w.Match {
+			wave.Match = append(wave.Match, Match(m))
+		}
+		waves = append(waves, wave)
+	}
+	return waves
+}

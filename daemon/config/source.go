@@ -1,0 +1,170 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"github.com/spf13/viper"
+
+	"github.com/lastout/lastout/internal/textfile"
+)
+
+// DefaultPath is the file that is read when no other is named.
+const DefaultPath = "/etc/lastout/config.yaml"
+
+const envPrefix = "LASTOUT_"
+
+// flagged are the keys that have a flag.
+var flagged = []struct{ key, usage string }{
+	{"mode", "enforce, or observe to change nothing (default enforce)"},
+	{"nodeName", "this node's name in the cluster (default: the kubelet's)"},
+	{"kubeconfig", "credentials for the API server (default: the kubelet's)"},
+	{"runtime.endpoint", "the container runtime's socket (default: search for it)"},
+	{"listen", `address of /metrics, /healthz and /readyz, or "" for none (default :9753)`},
+	{"log.level", "debug, info, warn or error (default info)"},
+	{"log.format", "text or json (default text)"},
+	{"node.grace", "the most that a node shutdown may take (default 5m)"},
+}
+
+// AddFlags adds --config, and a flag for each of the common keys.
+func AddFlags(flags *pflag.FlagSet) {
+	flags.String("config", "", "the config file (default "+DefaultPath+")")
+	for _, f := range flagged {
+		flags.String(flagName(f.key), "", f.usage)
+	}
+}
+
+var wordStart = regexp.MustCompile(`\.|([A-Z])`)
+
+func flagName(key string) string { return strings.ToLower(wordStart.ReplaceAllString(key, "-$1")) }
+
+// envNames returns a key's variables: LASTOUT_NODE_NAME, and LASTOUT_NODENAME
+// as other programs built on viper would have it.
+func envNames(key string) []string {
+	return []string{
+		envPrefix + strings.ToUpper(wordStart.ReplaceAllString(key, "_$1")),
+		envPrefix + strings.ToUpper(strings.ReplaceAll(key, ".", "_")),
+	}
+}
+
+// Source reads the configuration. A flag wins over a LASTOUT_* variable, that
+// over the file, and the file over the default.
+type Source struct {
+	// Flags has been through [AddFlags], or is nil.
+	Flags *pflag.FlagSet
+}
+
+// Path returns the path of the config file.
+func (s Source) Path() string {
+	if path, _ := s.flag("config"); path != "" {
+		return path
+	}
+	if path := os.Getenv(envPrefix + "CONFIG"); path != "" {
+		return path
+	}
+	return DefaultPath
+}
+
+func (s Source) flag(name string) (value string, given bool) {
+	if s.Flags == nil || !s.Flags.Changed(name) {
+		return "", false
+	}
+	return s.Flags.Lookup(name).Value.String(), true
+}
+
+// Read returns the config file's bytes. Only the file at [DefaultPath] may be
+// missing, and is then nil.
+func (s Source) Read() ([]byte, error) {
+	path := s.Path()
+	file, err := os.Open(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && path == DefaultPath:
+		return nil, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w; create the file, or correct --config or %sCONFIG", err, envPrefix)
+	case err != nil:
+		return nil, fmt.Errorf("%w; make the file readable, or name another with --config", err)
+	}
+	defer func() { _ = file.Close() }()
+	data, err := textfile.Read(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return data, nil
+}
+
+// Load reads and parses the configuration.
+func (s Source) Load() (Config, error) {
+	file, err := s.Read()
+	if err != nil {
+		return Config{}, err
+	}
+	return s.Parse(file)
+}
+
+// Parse returns the configuration that results from these bytes of the file.
+// Its error has one line for each mistake.
+func (s Source) Parse(file []byte) (Config, error) {
+	r := reader{places: map[string]place{}}
+	settings, err := r.file(s.Path(), file)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", s.Path(), err)
+	}
+	v := viper.New()
+	if err := v.MergeConfigMap(settings); err != nil {
+		return Config{}, fmt.Errorf("%s: %w", s.Path(), err)
+	}
+	for key, t := range leaves() {
+		if text, from, ok := s.override(key); ok {
+			v.Set(key, r.override(from, key, t, text))
+		}
+	}
+	if err := r.err(); err != nil {
+		return Config{}, err
+	}
+
+	c := Default()
+	// Decoding into the default waves would mix the two lists.
+	c.Node.Waves = nil
+	if err := v.UnmarshalExact(&c); err != nil {
+		return Config{}, fmt.Errorf("%s: %w", s.Path(), err)
+	}
+	r.validate(c)
+	if err := r.err(); err != nil {
+		return Config{}, err
+	}
+	c.fill()
+	return c, nil
+}
+
+// override returns the text that a flag or a variable gives a key, and its name.
+func (s Source) override(key string) (text, from string, ok bool) {
+	if text, ok := s.flag(flagName(key)); ok {
+		return text, "--" + flagName(key), true
+	}
+	for _, name := range envNames(key) {
+		// Templates leave variables empty, and only for listen does that mean something.
+		if text, ok := os.LookupEnv(name); ok && (text != "" || key == "listen") {
+			return text, name, true
+		}
+	}
+	return "", "", false
+}
+
+// fill gives each meaning of an empty list one form.
+func (c *Config) fill() {
+	if len(c.Node.Waves) == 0 {
+		c.Node.Waves = defaultWaves()
+	}
+	if len(c.Namespaces.Include) == 0 {
+		c.Namespaces.Include = nil
+	}
+	if len(c.Namespaces.Exclude) == 0 {
+		c.Namespaces.Exclude = nil
+	}
+}
