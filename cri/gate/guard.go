@@ -137,6 +137,8 @@ func (gd *guard) claim() error {
 	gd.mu.Lock()
 	defer gd.mu.Unlock()
 	switch {
+	case gd.caller.Err() != nil:
+		return status.FromContextError(gd.caller.Err()).Err()
 	case gd.over:
 		return errCallOver
 	case gd.sent:

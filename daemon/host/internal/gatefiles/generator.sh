@@ -47,6 +47,7 @@ kubelet | */kubelet) ;;
 *) exit 0 ;;
 esac
 
+# shellcheck disable=SC2016 # systemd expands the variable
 mkdir -p "$out" &&
 	printf '[Service]\nExecStart=\nExecStart=%s $LASTOUT_KUBELET_ARGS\n' "$command" >"$out/lastout.tmp" &&
 	mv "$out/lastout.tmp" "$out/zzz-lastout.conf"
