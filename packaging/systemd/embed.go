@@ -7,7 +7,7 @@ import (
 	"io/fs"
 )
 
-//go:embed *.service *.socket *.timer *.scope.d
+//go:embed *.service *.socket *.target *.timer *.scope.d
 var units embed.FS
 
 // Units returns the units and drop-ins, laid out as in a systemd unit directory.
