@@ -1,0 +1,114 @@
+package health
+
+import (
+	"fmt"
+	"path"
+)
+
+const (
+	// ourDropIn is the name under which the daemon raises logind's delay.
+	ourDropIn = "zz-lastout.conf"
+	// rebootAsksLogind is the first systemd whose reboot command honours delay locks.
+	rebootAsksLogind = 251
+)
+
+func logindUnavailable(f Facts) (message, remedy string) {
+	if !f.Config.Node.Enabled || f.Lock.Err == nil {
+		return "", ""
+	}
+	return "logind cannot be used, so a shutdown may not wait for the pods: " + cause(f.Lock.Err),
+		"install D-Bus and run `systemctl start dbus systemd-logind`"
+}
+
+func lockNotHeld(f Facts) (message, remedy string) {
+	// The lock is given up on purpose at the end of a shutdown.
+	if !f.Node().Enforcing || f.DaemonErr != nil || f.Lock.Err != nil || f.Lock.Held || f.Lock.Preparing {
+		return "", ""
+	}
+	return "the shutdown lock is not held, so a shutdown does not wait for the pods",
+		"lastout keeps trying; see `systemd-inhibit --list` and `journalctl -u lastout -u systemd-logind`"
+}
+
+func delayCapped(f Facts) (message, remedy string) {
+	if !f.Node().Enforcing || f.Budget() >= f.Config.Node.Grace {
+		return "", ""
+	}
+	capped := fmt.Sprintf("logind waits only %s of the %s in node.grace", f.Budget(), f.Config.Node.Grace)
+	raise := fmt.Sprintf("raise or remove InhibitDelayMaxSec in %s and run `systemctl kill -s HUP systemd-logind`, or lower node.grace", f.DelayFile)
+	name := path.Base(f.DelayFile)
+	// A file of our name hides ours if it is under /etc.
+	beatsOurs := path.Base(path.Dir(f.DelayFile)) == "logind.conf.d" && name > ourDropIn ||
+		f.DelayFile == "/etc/systemd/logind.conf.d/"+ourDropIn
+	switch {
+	case beatsOurs:
+		return capped + ", because " + f.DelayFile + " wins", raise
+	case f.DaemonErr != nil:
+		return "", "" // the daemon raises the delay when it starts
+	case f.DelayErr != nil:
+		if f.DelayFile != "" {
+			capped += " (" + f.DelayFile + " wins)"
+		}
+		return capped + ", and the delay could not be raised: " + rootCause(f.DelayErr),
+			"make /run/systemd/logind.conf.d writable for lastout, or set InhibitDelayMaxSec there yourself"
+	case f.DelayFile == "" || name == ourDropIn:
+		return capped + ", because it has not read " + ourDropIn, "run `systemctl restart systemd-logind`"
+	}
+	return capped + ", because " + f.DelayFile + " wins", raise
+}
+
+func rebootBypasses(f Facts) (message, remedy string) {
+	covered := f.ScopesOrdered && !f.InPod
+	if !f.Config.Node.Enabled || covered || f.SystemdVersion == 0 || f.SystemdVersion >= rebootAsksLogind {
+		return "", ""
+	}
+	return fmt.Sprintf("under systemd %d, `reboot`, `poweroff` and `shutdown now` bypass logind and stop all containers at once", f.SystemdVersion),
+		"use `systemctl reboot` and `systemctl poweroff`, or install the package, whose scope drop-ins cover this"
+}
+
+func kubeletUnreadable(f Facts) (message, remedy string) {
+	if f.KubeletErr == nil || f.Kubelet.Unit == "" {
+		return "", ""
+	}
+	return "not all of the kubelet's settings can be read: " + cause(f.KubeletErr),
+		"repair that file, or set nodeName, kubeconfig and runtime.endpoint yourself"
+}
+
+func noFence(f Facts) (message, remedy string) {
+	if !f.Config.Node.Enabled || f.fenceable() {
+		return "", ""
+	}
+	message = "node shutdown is only observed: " + f.fenceDetail()
+	if f.Kubelet.Unit == "" && f.KubeletErr != nil {
+		message += " (" + cause(f.KubeletErr) + ")"
+	}
+	return message, "run the kubelet in a systemd unit of its own, or drain the node before a shutdown and set `node.enabled: false`"
+}
+
+func (f Facts) fenceDetail() string {
+	if f.Kubelet.Unit == "" {
+		return "the kubelet's systemd unit is unknown"
+	}
+	return "stopping " + f.Kubelet.Unit + " would also stop the container runtime"
+}
+
+func kubeletShutdown(f Facts) (message, remedy string) {
+	if !f.Config.Node.Enabled || !f.fenceable() || !f.Lock.KubeletLock || !f.lacksGate() {
+		return "", ""
+	}
+	return "the kubelet's own graceful node shutdown is on, and without the gate it signals apps and sidecars together",
+		f.gateRemedy() + ", or turn off shutdownGracePeriod in the kubelet's configuration"
+}
+
+func evictUnavailable(f Facts) (message, remedy string) {
+	const effect = "node.evict is set, but pods would be stopped without eviction: "
+	switch {
+	case !f.Config.Node.Enabled || !f.Config.Node.Evict:
+	case f.lacksGate():
+		return effect + f.gateDetail(), f.gateRemedy()
+	case f.APIErr != nil:
+		return effect + "the API server cannot be reached", "restore access to the API server"
+	case f.Lock.KubeletLock:
+		return effect + "the kubelet's own graceful node shutdown drives", "turn off shutdownGracePeriod in the kubelet's configuration"
+	}
+	return "", ""
+}

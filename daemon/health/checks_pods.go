@@ -1,0 +1,92 @@
+package health
+
+import (
+	"slices"
+	"strings"
+)
+
+func runtimeUnavailable(f Facts) (message, remedy string) {
+	if f.RuntimeErr == nil {
+		return "", ""
+	}
+	return "the container runtime does not answer: " + cause(f.RuntimeErr),
+		"start containerd or CRI-O, or set runtime.endpoint to its socket"
+}
+
+func opaqueRuntime(f Facts) (message, remedy string) {
+	if !f.Config.OOM.Enabled || f.OpaquePods == 0 {
+		return "", ""
+	}
+	return "some pods run where the host cannot see their processes, as under Kata or gVisor, so their OOM scores are left alone",
+		"give the sidecars of those pods memory requests that cover their use"
+}
+
+func apiUnavailable(f Facts) (message, remedy string) {
+	if f.APIErr == nil {
+		return "", ""
+	}
+	return "the API server cannot be reached, so the specs of new pods are unknown and endpoints are not withdrawn at shutdown: " + cause(f.APIErr),
+		"check the route to the API server, and the keys kubeconfig and nodeName"
+}
+
+func apiDenied(f Facts) (message, remedy string) {
+	if len(f.APIDenied) == 0 {
+		return "", ""
+	}
+	return "the API server does not allow: " + strings.Join(slices.Sorted(slices.Values(f.APIDenied)), ", "),
+		"grant these to lastout's identity, or set kubeconfig to the kubelet's"
+}
+
+func oomUnavailable(f Facts) (message, remedy string) {
+	if !f.Config.OOM.Enabled || f.OOMErr == nil {
+		return "", ""
+	}
+	return "the OOM scores of running sidecars cannot be lowered: " + cause(f.OOMErr),
+		"give the daemon CAP_SYS_RESOURCE, CAP_DAC_OVERRIDE and the host's /proc, or set `oom.enabled: false`"
+}
+
+func gateOff(f Facts) (message, remedy string) {
+	if !f.Config.Pods.Enabled || f.Gate.Enabled || f.gated() {
+		return "", ""
+	}
+	return "the gate is off, so deletions, evictions and rollouts are not ordered", f.gateRemedy()
+}
+
+func gateIdle(f Facts) (message, remedy string) {
+	if !f.Config.Pods.Enabled || !f.Gate.Enabled || f.Gate.Bypassed || !f.lacksGate() {
+		return "", ""
+	}
+	return f.gateDetail(), f.gateRemedy()
+}
+
+func gateBypassed(f Facts) (message, remedy string) {
+	if !f.Config.Pods.Enabled || !f.Gate.Bypassed {
+		return "", ""
+	}
+	return "the daemon failed repeatedly, so a plain proxy stands in for the gate and pod deletion is not ordered", f.gateRemedy()
+}
+
+// gateDetail says why the kubelet's calls do not reach the daemon.
+func (f Facts) gateDetail() string {
+	switch {
+	case f.Gate.Bypassed:
+		return "the gate is bypassed"
+	case f.Gate.Enabled:
+		return "the gate is enabled, but the kubelet is not calling it"
+	}
+	return "the gate is off"
+}
+
+func (f Facts) gateRemedy() string {
+	switch {
+	case f.Kubelet.SharesRuntime:
+		return "the gate cannot go under this kubelet; use native sidecars and set `pods.enabled: false`"
+	case f.InPod:
+		return installOnHost
+	case f.Gate.Bypassed:
+		return "repair what `journalctl -u lastout` shows; the gate then returns by itself"
+	case f.Gate.Enabled:
+		return "make sure that the kubelet runs, then run `lastout gate enable` again"
+	}
+	return "run `lastout gate enable`"
+}
