@@ -1,0 +1,138 @@
+package control
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/lastout/lastout/oom"
+	"github.com/lastout/lastout/shutdown"
+)
+
+// PodPlan is how one pod stops.
+type PodPlan struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Wave      string `json:"wave"`
+	// GraceSeconds is the time that the pod has, and ReserveSeconds the part of
+	// it that the apps leave to the sidecars.
+	GraceSeconds   float64 `json:"graceSeconds"`
+	ReserveSeconds float64 `json:"reserveSeconds"`
+	// ReserveSource is "default", "annotation", or empty if there is no reserve.
+	ReserveSource shutdown.ReserveSource `json:"reserveSource"`
+	// SpecKnown is false if the API server has not described the pod, so that an
+	// app may in truth be a native sidecar.
+	SpecKnown bool `json:"specKnown"`
+	// Ignored says why the pod is left alone, if it is.
+	Ignored string `json:"ignored,omitempty"`
+	// Containers are in the order in which they stop.
+	Containers []ContainerPlan    `json:"containers"`
+	Warnings   []shutdown.Warning `json:"warnings"`
+}
+
+// ContainerPlan is one container's place in a plan.
+type ContainerPlan struct {
+	Name string        `json:"name"`
+	Role shutdown.Role `json:"role"`
+	// Kind is "native", "init" or "ephemeral", or empty for a regular container.
+	Kind shutdown.Kind `json:"kind,omitempty"`
+	// Tier is 0 for apps. A tier is signalled when those before it have exited.
+	Tier   int    `json:"tier"`
+	Reason string `json:"reason"`
+	// DeadlineSeconds runs from the start of the pod's stop to this container's SIGKILL.
+	DeadlineSeconds float64           `json:"deadlineSeconds"`
+	PreStop         shutdown.HookKind `json:"preStop,omitempty"`
+	// PreStopDeferred runs the hook at the container's turn instead of at the start.
+	PreStopDeferred bool `json:"preStopDeferred,omitempty"`
+	Essential       bool `json:"essential,omitempty"`
+	// OOMScore is nil if the score is unknown.
+	OOMScore *OOMScore `json:"oomScore,omitempty"`
+}
+
+// OOMScore is a container's oom_score_adj without lastout and with it.
+type OOMScore struct {
+	Before int    `json:"before"`
+	After  int    `json:"after"`
+	Why    string `json:"why,omitempty"`
+}
+
+// NodePlan is a node shutdown in which every pod uses all its time.
+type NodePlan struct {
+	BudgetSeconds float64    `json:"budgetSeconds"`
+	Steps         []StepPlan `json:"steps"`
+	// CutShort lists the pods that would get less than their own grace.
+	CutShort []CutShort `json:"cutShort"`
+}
+
+// StepPlan is a wave, or a stage of one, whose pods stop in parallel.
+type StepPlan struct {
+	Name string `json:"name"`
+	// GraceSeconds is the most that one of its pods gets.
+	GraceSeconds float64 `json:"graceSeconds"`
+	// Pods are planned for the grace that the step gives them.
+	Pods []PodPlan `json:"pods"`
+}
+
+// CutShort is a pod whose grace does not fit its step.
+type CutShort struct {
+	Namespace      string  `json:"namespace"`
+	Name           string  `json:"name"`
+	GraceSeconds   float64 `json:"graceSeconds"`
+	GrantedSeconds float64 `json:"grantedSeconds"`
+}
+
+// NewPodPlan plans a pod on a node with capacity bytes of memory.
+func NewPodPlan(pod shutdown.Pod, policy shutdown.Policy, capacity int64) PodPlan {
+	return podPlan(pod, policy, pod.StopGrace(), capacity)
+}
+
+// NewNodePlan plans the shutdown, within budget, of a node with capacity bytes of memory.
+func NewNodePlan(pods []shutdown.Pod, policy shutdown.Policy, budget time.Duration, capacity int64) NodePlan {
+	pods = slices.SortedFunc(slices.Values(pods), func(a, b shutdown.Pod) int { return cmp.Compare(a.Key(), b.Key()) })
+	node := NodePlan{BudgetSeconds: seconds(budget), Steps: []StepPlan{}, CutShort: []CutShort{}}
+	for _, step := range policy.Steps(pods, budget, budget) {
+		planned := StepPlan{Name: step.Name, GraceSeconds: seconds(step.Grace)}
+		for _, pod := range step.Pods {
+			grace := pod.StopGrace()
+			planned.Pods = append(planned.Pods, podPlan(pod, policy, min(grace, step.Grace), capacity))
+			if grace > step.Grace {
+				node.CutShort = append(node.CutShort, CutShort{pod.Namespace, pod.Name, seconds(grace), seconds(step.Grace)})
+			}
+		}
+		node.Steps = append(node.Steps, planned)
+	}
+	return node
+}
+
+func podPlan(pod shutdown.Pod, policy shutdown.Policy, grace time.Duration, capacity int64) PodPlan {
+	plan := policy.Plan(pod)
+	deadlines := plan.Deadlines(grace)
+	scores := map[string]*OOMScore{}
+	for _, s := range oom.Scores(pod, plan, capacity) {
+		if s.Known {
+			scores[s.Container] = &OOMScore{s.Before, s.After, s.Why}
+		}
+	}
+	out := PodPlan{
+		Namespace: pod.Namespace, Name: pod.Name, Wave: policy.Wave(pod),
+		GraceSeconds: seconds(grace), ReserveSeconds: seconds(grace - deadlines[0]), ReserveSource: plan.Reserve.Source,
+		SpecKnown: !plan.Blind, Ignored: plan.Ignored,
+		Containers: []ContainerPlan{}, Warnings: orEmpty(plan.Warnings),
+	}
+	for _, m := range plan.Members {
+		c := ContainerPlan{
+			Name: m.Name, Role: m.Role, Kind: m.Kind, Tier: m.Tier, Reason: m.Reason,
+			DeadlineSeconds: seconds(deadlines[m.Tier]), Essential: m.Essential, OOMScore: scores[m.Name],
+		}
+		if m.PreStop != nil {
+			c.PreStop, c.PreStopDeferred = m.PreStop.Kind, m.Deferred
+		}
+		out.Containers = append(out.Containers, c)
+	}
+	return out
+}
+
+// seconds keeps milliseconds, and drops what is only noise.
+func seconds(d time.Duration) float64 {
+	return float64(d.Round(time.Millisecond).Milliseconds()) / 1000
+}

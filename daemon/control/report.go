@@ -1,0 +1,138 @@
+package control
+
+import (
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// Termination is how one pod stopped, or has so far.
+type Termination struct {
+	Namespace string           `json:"namespace"`
+	Name      string           `json:"name"`
+	UID       string           `json:"uid"`
+	Workload  string           `json:"workload,omitempty"`
+	Trigger   shutdown.Trigger `json:"trigger"`
+	Driver    shutdown.Driver  `json:"driver"`
+	Start     time.Time        `json:"start"`
+	// End is the time of the last event.
+	End time.Time `json:"end"`
+	// AppsDeadline is Deadline less the sidecars' reserve.
+	AppsDeadline time.Time `json:"appsDeadline"`
+	Deadline     time.Time `json:"deadline"`
+	// Finished says that every container was seen to exit.
+	Finished     bool    `json:"finished"`
+	TookSeconds  float64 `json:"tookSeconds"`
+	GraceSeconds float64 `json:"graceSeconds"`
+	// GapSeconds runs from the last app's exit to the first sidecar's signal. It
+	// is nil unless both were seen, in that order.
+	GapSeconds *float64        `json:"gapSeconds,omitempty"`
+	Containers []ContainerStop `json:"containers"`
+	Events     []Event         `json:"events"`
+}
+
+// ContainerStop is how one container stopped. A time is left out if the step did
+// not happen, or happened where lastout could not see it.
+type ContainerStop struct {
+	Name       string        `json:"name"`
+	Role       shutdown.Role `json:"role"`
+	Kind       shutdown.Kind `json:"kind,omitempty"`
+	Tier       int           `json:"tier"`
+	HookStart  time.Time     `json:"hookStart,omitzero"`
+	HookEnd    time.Time     `json:"hookEnd,omitzero"`
+	HookFailed bool          `json:"hookFailed,omitempty"`
+	Signalled  time.Time     `json:"signalled,omitzero"`
+	Killed     time.Time     `json:"killed,omitzero"`
+	Exited     time.Time     `json:"exited,omitzero"`
+	// TookSeconds runs from the signal, or else from the pod's start, to the exit.
+	TookSeconds float64          `json:"tookSeconds"`
+	Outcome     shutdown.Outcome `json:"outcome"`
+	// ExitCode is the true one, whatever the kubelet was told.
+	ExitCode *int32 `json:"exitCode,omitempty"`
+	Restarts int    `json:"restarts,omitempty"`
+	// Budget names the budget that ran out, if the container was killed.
+	Budget string `json:"budget,omitempty"`
+	// OutOfOrder marks a sidecar that was stopped while an app still had time.
+	OutOfOrder bool `json:"outOfOrder,omitempty"`
+	// OverReserve marks an app, only observed, that the reserve would have cut short.
+	OverReserve bool `json:"overReserve,omitempty"`
+}
+
+// Event is one step of a termination.
+type Event struct {
+	At        time.Time          `json:"at"`
+	Kind      shutdown.EventKind `json:"kind"`
+	Container string             `json:"container,omitempty"`
+	Note      string             `json:"note,omitempty"`
+}
+
+// NodeReport is one node shutdown.
+type NodeReport struct {
+	Method shutdown.Method `json:"method"`
+	// Bypassed is set if the shutdown did not pass through logind.
+	Bypassed bool `json:"bypassed"`
+	// Detail says why nothing was enforced, for the method "observe".
+	Detail        string               `json:"detail,omitempty"`
+	Outcome       shutdown.NodeOutcome `json:"outcome"`
+	Start         time.Time            `json:"start"`
+	End           time.Time            `json:"end"`
+	TookSeconds   float64              `json:"tookSeconds"`
+	BudgetSeconds float64              `json:"budgetSeconds"`
+	Steps         []StepReport         `json:"steps"`
+	Pods          []Termination        `json:"pods"`
+}
+
+// StepReport is a wave, or a stage of one. End is left out if it never finished.
+type StepReport struct {
+	Name         string    `json:"name"`
+	Start        time.Time `json:"start"`
+	End          time.Time `json:"end,omitzero"`
+	GraceSeconds float64   `json:"graceSeconds"`
+	PodUIDs      []string  `json:"podUIDs"`
+}
+
+// NewTermination reports on a termination.
+func NewTermination(t *shutdown.Termination) Termination {
+	sum := t.Summarize()
+	out := Termination{
+		Namespace: t.Plan.Namespace, Name: t.Plan.Name, UID: t.Plan.UID, Workload: t.Plan.Workload,
+		Trigger: t.Trigger, Driver: t.Driver,
+		Start: t.Start.UTC(), End: sum.End.UTC(), AppsDeadline: sum.AppsDeadline.UTC(), Deadline: t.Deadline.UTC(),
+		Finished: true, TookSeconds: seconds(sum.End.Sub(t.Start)), GraceSeconds: seconds(t.Deadline.Sub(t.Start)),
+		Containers: []ContainerStop{}, Events: []Event{},
+	}
+	if sum.Gap != nil {
+		out.GapSeconds = new(seconds(*sum.Gap))
+	}
+	for _, r := range sum.Results {
+		out.Finished = out.Finished && !r.Exited.IsZero()
+		out.Containers = append(out.Containers, ContainerStop{
+			Name: r.Name, Role: r.Role, Kind: r.Kind, Tier: r.Tier,
+			HookStart: r.HookStart.UTC(), HookEnd: r.HookEnd.UTC(), HookFailed: r.HookFailed,
+			Signalled: r.Signalled.UTC(), Killed: r.Killed.UTC(), Exited: r.Exited.UTC(),
+			TookSeconds: seconds(r.Took), Outcome: r.Outcome, ExitCode: r.ExitCode, Restarts: r.Restarts,
+			Budget: r.Budget, OutOfOrder: r.OutOfOrder, OverReserve: r.OverReserve,
+		})
+	}
+	for _, e := range t.Events {
+		out.Events = append(out.Events, Event{e.At.UTC(), e.Kind, e.Container, e.Note})
+	}
+	return out
+}
+
+// NewNodeReport reports on a node shutdown.
+func NewNodeReport(r shutdown.NodeReport) NodeReport {
+	out := NodeReport{
+		Method: r.Method, Bypassed: r.Bypassed, Detail: r.Detail, Outcome: r.Outcome,
+		Start: r.Start.UTC(), End: r.End.UTC(),
+		TookSeconds: seconds(max(0, r.End.Sub(r.Start))), BudgetSeconds: seconds(r.Budget),
+		Steps: []StepReport{}, Pods: []Termination{},
+	}
+	for _, s := range r.Steps {
+		out.Steps = append(out.Steps, StepReport{s.Name, s.Start.UTC(), s.End.UTC(), seconds(s.Grace), orEmpty(s.Pods)})
+	}
+	for _, t := range r.Pods {
+		out.Pods = append(out.Pods, NewTermination(t))
+	}
+	return out
+}

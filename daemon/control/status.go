@@ -1,0 +1,75 @@
+package control
+
+import "github.com/lastout/lastout/daemon/health"
+
+// Status is what is enforced on this node now.
+type Status struct {
+	Version string `json:"version"`
+	Node    string `json:"node"`
+	// Mode is "enforce", "observe" or "paused".
+	Mode    string `json:"mode"`
+	InPod   bool   `json:"inPod"`
+	Runtime string `json:"runtime"`
+
+	NodeShutdown health.Feature `json:"nodeShutdown"`
+	PodDeletion  health.Feature `json:"podDeletion"`
+	OOMScores    health.Feature `json:"oomScores"`
+	Jobs         health.Feature `json:"jobs"`
+
+	Lock Lock `json:"lock"`
+	Gate Gate `json:"gate"`
+	Pods Pods `json:"pods"`
+	// ShuttingDown is set during a node shutdown.
+	ShuttingDown bool             `json:"shuttingDown"`
+	Problems     []health.Problem `json:"problems"`
+}
+
+// Lock is the state of the logind delay lock.
+type Lock struct {
+	Held bool `json:"held"`
+	// GrantedSeconds is the delay that logind allows.
+	GrantedSeconds float64 `json:"grantedSeconds"`
+	// NeededSeconds is the delay that lastout asks for: node.grace.
+	NeededSeconds float64 `json:"neededSeconds"`
+}
+
+// Gate is the state of the CRI gate.
+type Gate struct {
+	State GateState `json:"state"`
+	// LastCallUnix is when the kubelet last called through the gate, or 0.
+	LastCallUnix float64 `json:"lastCallUnix"`
+	HeldCalls    int     `json:"heldCalls"`
+}
+
+// GateState says whether the kubelet's calls pass through lastout.
+type GateState string
+
+// The states of the gate. Idle means enabled, with no recent call from the kubelet.
+const (
+	GateOff      GateState = "off"
+	GateEngaged  GateState = "engaged"
+	GateIdle     GateState = "idle"
+	GateBypassed GateState = "bypassed"
+)
+
+// Pods counts the running pods. Each is in exactly one of Protected,
+// ShutdownOnly, DeletionOnly, Unprotected, NoSidecars and Ignored.
+type Pods struct {
+	Total int `json:"total"`
+	// Protected pods stop in order on deletion and at node shutdown.
+	Protected int `json:"protected"`
+	// ShutdownOnly pods stop in order at node shutdown only, and DeletionOnly
+	// pods on deletion only.
+	ShutdownOnly int `json:"shutdownOnly"`
+	DeletionOnly int `json:"deletionOnly"`
+	Unprotected  int `json:"unprotected"`
+	NoSidecars   int `json:"noSidecars"`
+	Ignored      int `json:"ignored"`
+
+	Terminating int `json:"terminating"`
+	// CutShort counts pods whose grace the node's budget would cut.
+	CutShort int `json:"cutShort"`
+	// Unrevivable counts sidecars that cannot be started again during a drain,
+	// because they were created before this daemon started.
+	Unrevivable int `json:"unrevivable"`
+}
