@@ -1,0 +1,74 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/shutdown"
+)
+
+var methods = map[shutdown.Method]string{
+	shutdown.MethodFence:   "lastout stopped the kubelet, then the pods.",
+	shutdown.MethodEvict:   "lastout evicted the pods that have a replacement, and stopped the rest.",
+	shutdown.MethodAssist:  "The kubelet stopped the pods through the gate.",
+	shutdown.MethodObserve: "No order was enforced.",
+}
+
+// Node draws a node shutdown: its waves, and then the timelines of each wave's pods.
+func Node(r control.NodeReport, style Style) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "Node shutdown of %s: %s after %s of %s\n", r.Start.UTC().Format(timeFormat),
+		Escape(strings.ReplaceAll(string(r.Outcome), "-", " ")), Seconds(r.TookSeconds), Seconds(r.BudgetSeconds))
+	b.WriteString(cmp.Or(methods[r.Method], Escape(string(r.Method))))
+	if r.Detail != "" {
+		b.WriteString(" Reason: " + Escape(r.Detail) + ".")
+	}
+	if r.Bypassed {
+		b.WriteString(" The shutdown bypassed logind.")
+	}
+	b.WriteString("\n" + waves(r, style))
+
+	left := slices.Clone(r.Pods)
+	section := func(title string, holds func(control.Termination) bool) {
+		heading := "\n--- " + Escape(title) + "\n"
+		for _, t := range left {
+			if holds(t) {
+				b.WriteString(heading + "\n" + Timeline(t, style))
+				heading = ""
+			}
+		}
+		left = slices.DeleteFunc(left, holds)
+	}
+	for _, step := range r.Steps {
+		section(step.Name, func(t control.Termination) bool { return slices.Contains(step.PodUIDs, t.UID) })
+	}
+	section("outside the waves", func(control.Termination) bool { return true })
+	return b.String()
+}
+
+func waves(r control.NodeReport, style Style) string {
+	if len(r.Steps) == 0 {
+		return ""
+	}
+	nameWidth := 0
+	for _, step := range r.Steps {
+		nameWidth = max(nameWidth, len(Escape(step.Name)))
+	}
+	var b strings.Builder
+	ch := newChart(r.Start, r.End, r.Start.Add(time.Duration(r.BudgetSeconds*float64(time.Second))), style.Span)
+	fmt.Fprintf(&b, "\n  %-*s  %s\n", nameWidth, "", ch.axis())
+	for _, step := range r.Steps {
+		row, end, state := ch.row(), firstSet(step.End, r.End), ""
+		ch.fill(row, step.Start, end, markDrain)
+		if step.End.IsZero() {
+			row[ch.cell(end)], state = markOpen, ", unfinished"
+		}
+		fmt.Fprintf(&b, "  %-*s  %s  %s, %s of %s%s\n", nameWidth, Escape(step.Name), style.paintRow(row),
+			Count(len(step.PodUIDs), "pod"), Seconds(max(0, end.Sub(step.Start).Seconds())), Seconds(step.GraceSeconds), state)
+	}
+	return b.String()
+}
