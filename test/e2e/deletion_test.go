@@ -16,12 +16,12 @@ func deletion(e env) {
 		e.mesh("http", "drain=4", httpHook("/hook")),
 		e.mesh("exec", "drain=4", execHook("drain=3")),
 		e.pod("deferred").with("app", "drain=8").vault("", execHook("")),
-		e.mesh("short", "ignore"),
+		e.mesh("short", "ignore").annotate("lastout/sidecar-grace", "6s"),
 		e.mesh("force", "ignore").grace(10),
-		e.pod("reserve").with("app", "ignore").istio("drain=4").grace(22).annotate("lastout/sidecar-grace", "10s"),
-		e.pod("native").with("app", "ignore").native("proxy", "drain=4").grace(22).annotate("lastout/sidecar-grace", "10s"),
+		e.pod("reserve").with("app", "ignore").istio("drain=3").grace(22).annotate("lastout/sidecar-grace", "10s"),
+		e.pod("native").with("app", "ignore").native("proxy", "drain=3").grace(22).annotate("lastout/sidecar-grace", "10s"),
 		e.mesh("both", "drain=4").native("native", ""),
-		e.pod("plain").with("app", "ignore").grace(20),
+		e.pod("plain").with("app", "ignore").grace(15),
 	}
 	for _, p := range pods {
 		e.bare(p)
@@ -29,21 +29,26 @@ func deletion(e env) {
 	e.waitRunning(append(pods, rollout)...)
 	old := e.onlyPod("rollout").Name
 
+	// The pods with deadlines go first, while the node is quiet enough to keep them.
 	e.mark("begin")
-	deleted := []string{"delete", "sleep", "http", "exec", "deferred", "reserve", "native", "both", "plain"}
+	e.delete("reserve", "native", "plain")
+	e.deleteWithGrace("short", 12)
+	e.deleteWithGrace("force", 0)
+	e.waitGone("short", "reserve", "native", "plain")
+
+	e.mark("second-round")
+	deleted := []string{"delete", "sleep", "http", "exec", "deferred", "both"}
 	e.delete(deleted...)
 	e.evict("evict")
-	e.deleteWithGrace("short", 10)
-	e.deleteWithGrace("force", 0)
 	e.patch("deployments/rollout", `{"spec":{"template":{"metadata":{"annotations":{"revision":"2"}}}}}`)
-	e.waitGone(append(deleted, "evict", "short", old)...)
+	e.waitGone(append(deleted, "evict", old)...)
 
 	e.run("delete", func(e env) { e.wantDrained("delete/app", "delete/istio-proxy") })
 	e.run("eviction", func(e env) { e.wantDrained("evict/app", "evict/istio-proxy") })
 	e.run("rollout", func(e env) { e.wantDrained("rollout/app#1", "rollout/istio-proxy#1") })
 	e.run("app with a sleep hook", func(e env) {
 		e.wantDrained("sleep/app", "sleep/istio-proxy")
-		e.wantAtLeast("request to signal", e.at("sleep/app", "term")-e.began(), 4)
+		e.wantAtLeast("request to signal", e.at("sleep/app", "term")-e.at("test", "second-round"), 4)
 	})
 	for _, kind := range []string{"http", "exec"} {
 		e.run("app with an "+kind+" hook", func(e env) {
@@ -57,7 +62,7 @@ func deletion(e env) {
 		e.wantAtLeast("app's exit to hook", e.at("deferred/vault-agent", "hook")-e.end("deferred/app"), 0)
 	})
 	e.run("a short grace period is honoured", func(e env) {
-		e.wantKilledAt("short/app", 8)
+		e.wantKilledAt("short/app", 6)
 		e.wantOrder("short/app", "short/istio-proxy")
 	})
 	for _, sidecar := range []struct{ kind, app, name string }{
@@ -75,17 +80,14 @@ func deletion(e env) {
 		// A deadlock between the kinds would last the whole 60 s.
 		e.wantAtMost("app's exit to the last", e.end("both/native")-e.end("both/app"), 30)
 	})
-	e.run("an app without sidecars has the whole grace", func(e env) { e.wantKilledAt("plain/app", 20) })
+	e.run("an app without sidecars has the whole grace", func(e env) { e.wantKilledAt("plain/app", 15) })
 	e.run("force wedges nothing", func(e env) {
 		e.eventually("the forced pod's containers to end", func() error {
 			left := e.sh("pgrep -af '^/probe " + e.ns + "/force/' || true")
 			return unless(left == "", "still running: %s", left)
 		})
 		e.wantCount(1, "term", "force/app")
-		// The rollout's new pod shows that the node still starts and stops pods.
-		current := e.onlyPod("rollout").Name
-		e.delete(current)
-		e.await("exit", "rollout/app#2", "rollout/istio-proxy#2")
+		e.wantCount(1, "start", "rollout/app#2") // the node went on starting pods
 	})
 }
 

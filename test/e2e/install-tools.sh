@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Fetches everything the virtual-machine tests need from the network: host tools, Kubernetes, containerd and a
 # Debian root file system. Run it as root on Debian 12 with Go and micromamba. What is already there is left alone.
+# With LASTOUT_E2E_FULL=1 it also builds critest, which only the long tests use.
 set -euo pipefail
 
 tools=${LASTOUT_E2E_CACHE:-/var/tmp/lastout-e2e}/tools
 host_packages=(qemu-system-x86 qemu-utils mmdebstrap e2fsprogs iproute2 gcc libc6-dev openssl)
 conda_packages=(kubernetes-node=1.34 kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd)
 containerd_version=v2.4.2
+critest_version=v1.34.0
 node_packages=systemd,systemd-sysv,dbus,udev,linux-image-cloud-amd64,openssh-server,containerd,runc
 node_packages+=,containernetworking-plugins,iptables,iproute2,procps,curl,busybox-static,kmod,jq,ca-certificates,mount,rpm
 
@@ -40,3 +42,11 @@ sources=()
 provide debian "bookworm $node_packages" mmdebstrap --quiet --variant=apt --include="$node_packages" \
   --aptopt='Acquire::Check-Valid-Until "false"' --aptopt='Acquire::Check-Date "false"' \
   bookworm "$tools/debian" "${sources[@]}"
+
+# critest is a test binary, which go install cannot build.
+build_critest() {
+  local module=sigs.k8s.io/cri-tools@$critest_version
+  go -C / mod download "$module"
+  CGO_ENABLED=0 go -C "$(go env GOMODCACHE)/$module" test -c -vet=off -ldflags '-s -w' -o "$tools/critest" ./cmd/critest
+}
+[[ ${LASTOUT_E2E_FULL:-} != 1 ]] || provide critest "$critest_version" build_critest

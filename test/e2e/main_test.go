@@ -131,27 +131,26 @@ func (e env) discard() {
 
 func (e env) finish() {
 	e.must(e.node.StartAPI())
-	if e.Failed() {
-		dir := filepath.Join(vm.CacheDir(), "failures", time.Now().UTC().Format("20060102-150405-")+e.ns)
-		e.Logf("the containers recorded:\n%s", e.record())
-		if err := e.node.Save(dir); err != nil {
-			e.Logf("not all logs were saved: %v", err)
-		}
-		e.Logf("journals, status, records and consoles are in %s", dir)
-		switch {
-		case keep:
-			shared.kept = true
-			e.must(e.node.Keep())
-			e.Logf("the machine is still up, with namespace %s; see go run -tags e2e ./test/e2e/node", e.ns)
-			return
-		case !stock: // its state is unknown, and one failure should not cause the next
-			e.discard()
-			return
-		}
-	} else if testing.Verbose() && stock {
+	if e.Failed() || stock {
 		e.Logf("the containers recorded:\n%s", e.record())
 	}
-	e.deleteAll()
+	// On a stock node failures are the expected result, and not worth a boot each.
+	if !e.Failed() || stock && !keep {
+		e.deleteAll()
+		return
+	}
+	dir := filepath.Join(vm.CacheDir(), "failures", time.Now().UTC().Format("20060102-150405-")+e.ns)
+	if err := e.node.Save(dir); err != nil {
+		e.Logf("not all logs were saved: %v", err)
+	}
+	e.Logf("journals, status, records and consoles are in %s", dir)
+	if !keep {
+		e.discard() // its state is unknown, and one failure should not cause the next
+		return
+	}
+	shared.kept = true
+	e.must(e.node.Keep())
+	e.Logf("the machine is still up, with namespace %s; see go run -tags e2e ./test/e2e/node", e.ns)
 }
 
 // run runs a subtest on the same node and namespace.

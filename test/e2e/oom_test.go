@@ -118,7 +118,7 @@ func (e env) wantScores(name string, want ...int) {
 	e.Helper()
 	e.within((2+slack)*time.Second, "the scores of "+name, func() error {
 		var got []int
-		for line := range strings.Lines(e.sh("ps -C " + path.Base(name) + " -o oomadj=,args= -ww")) {
+		for line := range strings.Lines(e.sh("ps -C " + path.Base(name) + " -o oomadj=,args= -ww || true")) {
 			if fields := strings.Fields(line); len(fields) > 2 && fields[2] == e.ns+"/"+name {
 				score, err := strconv.Atoi(fields[0])
 				e.must(err)

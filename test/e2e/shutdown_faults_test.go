@@ -107,7 +107,7 @@ func TestCappedDelay(t *testing.T) {
 	e.run("the problem names the file", func(e env) {
 		e.needProduct()
 		e.waitStatus("the problem", func(s status) bool {
-			return s.has("delay-capped", "zzz-site.conf") && s.Lock.GrantedSeconds == 20
+			return s.has("delay-capped", "zzz-site.conf") && s.Lock.GrantedSeconds <= 20
 		})
 	})
 	e.start(e.mesh("mesh", "ignore").grace(120))

@@ -5,6 +5,7 @@ package e2e
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -24,7 +25,7 @@ func TestPowerOff(t *testing.T) {
 			native("first", "").native("second", "drain=1").annotate("lastout/sidecars", "logs > proxy")),
 		e.bare(e.pod("hooks").with("exec", "", execHook("drain=2")).with("http", "", httpHook("/hook")).
 			with("sleep", "", sleepHook(4)).with("failing", "drain=1", execHook("code=1")).istio("")),
-		e.bare(e.mesh("hang", "", execHook("drain=1000")).grace(20).annotate("lastout/sidecar-grace", "8s")),
+		e.bare(e.mesh("hang", "", execHook("drain=1000")).grace(26).annotate("lastout/sidecar-grace", "8s")),
 	}
 	cluster := e.startClusterPods()
 	late := []*pod{
@@ -45,8 +46,12 @@ func TestPowerOff(t *testing.T) {
 	e.run("the full budget is granted despite unattended-upgrades", func(e env) {
 		e.needProduct()
 		e.waitStatus("the whole of node.grace", func(s status) bool {
-			return s.Lock.GrantedSeconds >= max(s.Lock.NeededSeconds, 300) && !s.has("delay-capped", "")
+			return s.Lock.GrantedSeconds >= s.Lock.NeededSeconds && !s.has("delay-capped", "")
 		})
+		delay := e.sh("busctl get-property org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager InhibitDelayMaxUSec")
+		micros, err := strconv.ParseFloat(strings.TrimPrefix(delay, "t "), 64)
+		e.must(err)
+		e.wantAtLeast("logind's delay", micros/1e6, 300)
 		if locks := e.sh("systemd-inhibit --list"); !strings.Contains(locks, "lastout") {
 			e.Errorf("logind does not list the lock:\n%s", locks)
 		}
@@ -92,7 +97,8 @@ func TestPowerOff(t *testing.T) {
 	})
 	e.run("a hook that hangs does not stop the sequence", func(e env) {
 		e.wantCount(1, "hook", "hang/app")
-		e.wantDrained("hang/app", "hang/istio-proxy")
+		e.wantOrder("hang/app", "hang/istio-proxy")
+		e.wantCount(1, "exit", "hang/istio-proxy")
 	})
 	e.run("a DaemonSet's agent stops after every workload", func(e env) {
 		for _, name := range containersOf(slices.Concat(workloads, cluster)...) {

@@ -80,7 +80,7 @@ func (m *Machine) provision(options Options) error {
 	}
 	script := "printf '%s\\n' " + Quote(options.KubeletConfig) + " >>/var/lib/kubelet/config.yaml\n"
 	if !options.OldContainerd {
-		script += "ln -sf /opt/containerd2/* /usr/bin/\n"
+		script += "ln -sf /opt/containerd2/* /usr/bin/; cp /opt/containerd2.toml /etc/containerd/config.toml\n"
 	}
 	script += `for unit in containerd kubelet; do systemctl -q enable --no-reload $unit; done
 		systemctl start containerd kubelet
@@ -120,10 +120,11 @@ func (m *Machine) Boot() error {
 	m.hangUp()
 	boot := m.boots() + 1
 	// The kernel has NVMe and ext4 built in, which saves unpacking an initrd. KVM is not used: it hangs where nested.
+	// Fixed addresses let QEMU reuse translated code across processes, and small pages save clearing large ones.
 	err := m.start("qemu", "qemu-system-x86_64", "-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "qemu64",
 		"-smp", "2", "-m", "3072", "-nodefaults", "-display", "none", "-no-reboot", "-kernel", imageFile("kernel"),
 		"-append", "root=/dev/nvme0n1 rw rootwait console=ttyS0 loglevel=4 net.ifnames=0 mitigations=off "+
-			"no_timer_check tsc=reliable cryptomgr.notests init_on_alloc=0 audit=0 apparmor=0",
+			"no_timer_check tsc=reliable cryptomgr.notests init_on_alloc=0 norandmaps nokaslr transparent_hugepage=never audit=0 apparmor=0",
 		"-drive", "file="+runFile("disk.qcow2")+",if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=e2e",
 		"-device", "virtio-rng-pci",
 		"-nic", "user,model=virtio-net-pci,hostfwd=tcp:127.0.0.1:2222-:22,hostfwd=tcp:10.0.2.15:10250-:10250",

@@ -36,15 +36,15 @@ kubeconfig 10.0.2.2 node-token >disk/etc/kubernetes/kubelet.conf
 mkdir -p image/layer/bin
 gcc -O2 -Wall -static -pthread -o image/layer/probe probe.c
 cp disk/bin/busybox image/layer/bin/
-for applet in sh sleep cat echo; do ln -s busybox "image/layer/bin/$applet"; done
+for applet in $(disk/bin/busybox --list); do [[ -e image/layer/bin/$applet ]] || ln -s busybox "image/layer/bin/$applet"; done
 tar -C image/layer -cf image/layer.tar .
-for tag in 1 2; do
-  printf '{"architecture":"amd64","os":"linux","config":{"Entrypoint":["/probe"],"Env":["PATH=/bin","TAG=%s"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
-    "$tag" "$(sha256sum image/layer.tar | cut -d' ' -f1)" >"image/$tag.json"
-done
-entry='{"Config":"N.json","RepoTags":["e2e.test/probe:N"],"Layers":["layer.tar"]}'
-echo "[${entry//N/1},${entry//N/2}]" >image/manifest.json
-tar -C image -cf disk/opt/probe.tar manifest.json 1.json 2.json layer.tar
+add_image() { # NAME:TAG ENTRYPOINT
+  printf '{"architecture":"amd64","os":"linux","config":{"Entrypoint":%s,"Env":["PATH=/bin","IMAGE=%s"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
+    "$2" "$1" "$(sha256sum image/layer.tar | cut -d' ' -f1)" >"image/${1/:/-}.json"
+  printf '{"Config":"%s.json","RepoTags":["e2e.test/%s"],"Layers":["layer.tar"]}' "${1/:/-}" "$1"
+}
+echo "[$(add_image probe:1 '["/probe"]'),$(add_image probe:2 '["/probe"]'),$(add_image busybox:1 null)]" >image/manifest.json
+(cd image && tar -cf ../disk/opt/probe.tar -- *.json layer.tar)
 
 mke2fs -q -t ext4 -E lazy_itable_init=0 -d disk base.img 8G
 rm -rf disk image root
