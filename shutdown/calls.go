@@ -28,8 +28,9 @@ func Suspect(plan Plan, first Call, driver Driver, now time.Time) *Termination {
 
 // Ask records a call. inFlight are the pod's earlier calls that have not
 // returned: the kubelet restarts containers one at a time, so calls for two
-// containers at once mean that the whole pod is stopping.
-func (t *Termination) Ask(now time.Time, call Call, inFlight []Call) {
+// containers at once mean that the whole pod is stopping. It reports whether the
+// call passes without waiting for an action.
+func (t *Termination) Ask(now time.Time, call Call, inFlight []Call) (passes bool) {
 	all := t.fold()
 	if !call.Hook {
 		t.takeTimeout(now.Add(call.Timeout), all)
@@ -39,13 +40,6 @@ func (t *Termination) Ask(now time.Time, call Call, inFlight []Call) {
 		kind = HookAsked
 	}
 	t.Record(now, kind, call.Container, "")
-	if t.Driver == Observer {
-		verb := Signal
-		if call.Hook {
-			verb = RunHook
-		}
-		t.Did(now, Action{Verb: verb, Container: call.Container, Why: "the kubelet asked"})
-	}
 	for _, other := range inFlight {
 		// A hook that the kubelet has abandoned may outlast its container's stop.
 		stale := other.Hook && !t.find(other.Container).stopAsked.IsZero()
@@ -53,6 +47,21 @@ func (t *Termination) Ask(now time.Time, call Call, inFlight []Call) {
 			t.Guess = false
 		}
 	}
+	// While we only guess, a repeated hook may be the start of a new stop.
+	passes = t.Driver == Observer || t.Guess && call.Hook && !t.find(call.Container).hookStart.IsZero()
+	if passes {
+		t.Pass(now, call)
+	}
+	return passes
+}
+
+// Pass records that a call went to the runtime without an action of ours.
+func (t *Termination) Pass(now time.Time, call Call) {
+	verb := Signal
+	if call.Hook {
+		verb = RunHook
+	}
+	t.Did(now, Action{Verb: verb, Container: call.Container, Why: "the kubelet asked"})
 }
 
 // takeTimeout moves the deadline to the kubelet's. Until an app has been
@@ -117,6 +126,10 @@ func (t *Termination) TakeOver(now time.Time, how Handover) {
 	}
 	guess := t.Guess
 	t.Driver, t.Guess = Lastout, false
+	if guess && how == KubeletGone {
+		// That may have been a restart, whose deadline is not the pod's.
+		t.Deadline = now.Add(t.Plan.Grace)
+	}
 	for _, c := range t.fold() {
 		switch {
 		case c.PreStop == nil || !c.running() || !c.hookStart.IsZero() || !c.hookEnd.IsZero() || c.hookLost:
@@ -148,7 +161,7 @@ func (t *Termination) MissedHook(now time.Time, container string) {
 func (t *Termination) MayStop(id string) bool {
 	name, _ := t.Container(id)
 	c := t.find(name)
-	return t.Driver == Observer || c.gone() || c.id == id && c.running() && !c.signalled.IsZero()
+	return c.gone() || c.id == id && c.running() && !c.signalled.IsZero()
 }
 
 // HookOver reports whether nothing is left to wait for of a container's hook.

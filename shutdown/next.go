@@ -224,7 +224,7 @@ func (s *step) advance(c *progress, turn turn) {
 // budgetOf names the budget that ends at a container's deadline.
 func (s *step) budgetOf(c *progress, deadline time.Time) string {
 	whose := "the pod's grace"
-	if s.Limit.Equal(s.Deadline) {
+	if s.Limit.Equal(s.Deadline) && s.Deadline.Sub(s.Start) < s.Plan.Grace {
 		whose = "the time that the node's shutdown gave the pod"
 	}
 	switch {
@@ -264,6 +264,8 @@ func (s *step) maySignal(c *progress, turn turn, hookCut bool) bool {
 	switch {
 	case s.Driver == Lastout || !c.stopAsked.IsZero():
 		return true
+	case !s.Limit.IsZero() && !s.now.Before(s.Deadline):
+		return true // the node cannot wait for the kubelet
 	case c.Role == Sidecar:
 		// The kubelet asks for a native sidecar only when the runtime has reported
 		// the other exits, which is late, and never once a call has failed.

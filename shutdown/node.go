@@ -20,15 +20,17 @@ type Step struct {
 	Name string
 	// Grace is the most that a pod of this step gets. The step is over [Floor] later.
 	Grace time.Duration
-	Pods  []Pod
+	// Room is how long the step may last without taking what later steps keep.
+	Room time.Duration
+	Pods []Pod
 	// First says that every pod of the step is in the first wave.
 	First bool
 }
 
 // demand is a claim on time by one wave or one stage.
 type demand struct {
-	need, keep time.Duration
-	steps      []Step
+	need, keep, room time.Duration
+	steps            []Step
 }
 
 // Steps schedules a node shutdown that has left of its budget to go, as if every
@@ -55,11 +57,11 @@ func (p Policy) Steps(pods []Pod, budget, left time.Duration) []Step {
 	for _, wave := range divide(demands, left-NodeMargin) {
 		stages := make([]demand, len(wave.steps))
 		for i, s := range wave.steps {
-			stages[i] = demand{s.Grace + Floor, wave.need / time.Duration(len(stages)), []Step{s}}
+			stages[i] = demand{need: s.Grace + Floor, keep: wave.room / time.Duration(len(stages)), steps: []Step{s}}
 		}
-		for _, stage := range divide(stages, wave.need) {
+		for _, stage := range divide(stages, wave.room) {
 			step := merge(stage.steps)
-			step.Grace = max(0, min(step.Grace, stage.need-Floor))
+			step.Grace, step.Room = max(0, min(step.Grace, stage.room-Floor)), max(stage.room, Floor)
 			steps = append(steps, step)
 		}
 	}
@@ -86,20 +88,20 @@ func (w Wave) steps(pods []Pod, first, staged bool) []Step {
 	return slices.DeleteFunc(steps, func(s Step) bool { return len(s.Pods) == 0 })
 }
 
-// divide shares total among demands in order, and returns them with need set to
-// what each gets. Those that cannot each have a slot merge, from the end.
+// divide shares total among demands in order, and returns them with room set to
+// what each may take. Those that cannot each have a slot merge, from the end.
 func divide(demands []demand, total time.Duration) []demand {
 	least := func(d demand) time.Duration { return min(d.need, minSlot) }
 	kept := func(d demand) time.Duration { return min(d.need, max(d.keep, minSlot)) }
 	for n := len(demands); n > 1 && sum(demands, least) > total; n-- {
 		a, b := demands[n-2], demands[n-1]
 		step := merge(slices.Concat(a.steps, b.steps))
-		demands = append(demands[:n-2], demand{step.Grace + Floor, a.keep + b.keep, []Step{step}})
+		demands = append(demands[:n-2], demand{need: step.Grace + Floor, keep: a.keep + b.keep, steps: []Step{step}})
 	}
 	for i := range demands {
-		got := max(total-sum(demands[i+1:], kept), least(demands[i]))
-		demands[i].need = min(got, demands[i].need, total)
-		total -= demands[i].need
+		d := &demands[i]
+		d.room = min(total, max(total-sum(demands[i+1:], kept), least(*d)))
+		total -= min(d.room, d.need)
 	}
 	return demands
 }

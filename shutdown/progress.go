@@ -92,8 +92,12 @@ func (c *progress) apply(e Event) {
 	case RestartFailed:
 		c.restarting, c.abandoned = time.Time{}, true
 	case Restarted:
+		if c.restarting.IsZero() {
+			// The kubelet started it, so what it asked for the old instance is over.
+			*c = progress{Member: c.Member, restarts: c.restarts}
+		}
 		c.id = e.ID
-		c.restarting, c.signalled, c.killed, c.exited, c.code = time.Time{}, time.Time{}, time.Time{}, time.Time{}, nil
+		c.restarting, c.exited, c.code = time.Time{}, time.Time{}, nil
 	}
 }
 

@@ -152,7 +152,7 @@ func (t *Termination) Cap(limit time.Time) {
 
 // Join adds a second trigger, which names the report from then on.
 func (t *Termination) Join(now time.Time, trigger Trigger) {
-	t.Guess = false
+	t.Guess, t.Gentle = false, false
 	if t.Trigger != trigger {
 		t.Record(now, Joined, "", "began as "+string(t.Trigger))
 		t.Trigger = trigger
@@ -162,8 +162,16 @@ func (t *Termination) Join(now time.Time, trigger Trigger) {
 // Update takes in a newer plan of the same pod. Containers that have started
 // since the termination began join it; the roles of the others stay.
 func (t *Termination) Update(now time.Time, plan Plan) {
+	if t.Trigger == TriggerJob {
+		return // its plan leaves containers out on purpose
+	}
 	if t.Guess && t.Plan.Blind && !plan.Blind {
 		t.adoptRoles(plan)
+	}
+	stopAsked := slices.ContainsFunc(t.Events, func(e Event) bool { return e.Kind == StopAsked })
+	if t.Driver == Kubelet && !stopAsked && t.Limit.IsZero() {
+		// Only hooks have come so far, and they do not tell the delete's grace.
+		t.Plan.Grace, t.Deadline = plan.Grace, t.Start.Add(plan.Grace)
 	}
 	for _, m := range plan.Members {
 		i := slices.IndexFunc(t.Plan.Members, func(have Member) bool { return have.Name == m.Name })
