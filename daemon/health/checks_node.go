@@ -33,7 +33,7 @@ func delayCapped(f Facts) (message, remedy string) {
 	if !f.Node().Enforcing || f.Budget() >= f.Config.Node.Grace {
 		return "", ""
 	}
-	capped := fmt.Sprintf("logind waits only %s of the %s in node.grace", f.Budget(), f.Config.Node.Grace)
+	capped := fmt.Sprintf("logind waits only %s of the %s in node.grace", brief(f.Budget()), brief(f.Config.Node.Grace))
 	raise := fmt.Sprintf("raise or remove InhibitDelayMaxSec in %s and run `systemctl kill -s HUP systemd-logind`, or lower node.grace", f.DelayFile)
 	name := path.Base(f.DelayFile)
 	// A file of our name hides ours if it is under /etc.

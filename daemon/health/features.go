@@ -30,13 +30,13 @@ func NodeShutdown(f Facts) Feature {
 	case !f.Lock.Held:
 		return Feature{Detail: "the shutdown lock is not held"}
 	case f.Budget() <= shutdown.NodeMargin+shutdown.Floor:
-		return Feature{Detail: fmt.Sprintf("a budget of %s leaves no time for an order", f.Budget())}
+		return Feature{Detail: fmt.Sprintf("a budget of %s leaves no time for an order", brief(f.Budget()))}
 	case method == shutdown.MethodAssist:
 		return Feature{true, "the kubelet drives, and the gate orders each pod"}
 	case method == shutdown.MethodEvict:
-		return Feature{true, fmt.Sprintf("pods are evicted and stopped in waves, within %s", f.Budget())}
+		return Feature{true, fmt.Sprintf("pods are evicted and stopped in waves, within %s", brief(f.Budget()))}
 	}
-	return Feature{true, fmt.Sprintf("pods are stopped in waves, within %s", f.Budget())}
+	return Feature{true, fmt.Sprintf("pods are stopped in waves, within %s", brief(f.Budget()))}
 }
 
 // PodDeletion says whether deletions, evictions and rollouts are ordered.
