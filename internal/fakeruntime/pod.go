@@ -1,0 +1,172 @@
+package fakeruntime
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// Pod describes a pod to run.
+type Pod struct {
+	// UID defaults to "uid-" and the name, and Namespace to "default".
+	UID, Namespace, Name string
+	Labels, Annotations  map[string]string
+	// Grace is in whole seconds, and defaults to 30.
+	Grace               time.Duration
+	HostNetwork, Static bool
+	// IP defaults to 127.0.0.1, where a test can serve httpGet hooks.
+	IP string
+	// Opaque runs the pod as Kata would, out of the host's sight.
+	Opaque     bool
+	Containers []Container
+}
+
+// Container describes a container, and how each of its instances behaves.
+type Container struct {
+	Name string
+	// Drain is the time from SIGTERM to the exit with ExitCode.
+	Drain      time.Duration
+	IgnoreTerm bool
+	ExitCode   int32
+	PreStop    *shutdown.Hook
+	// HookTakes and HookFails apply to an exec hook. Other commands succeed at once.
+	HookTakes time.Duration
+	HookFails bool
+	// Score is the oom_score_adj that the kubelet asks for, and defaults to 1000.
+	Score int
+	// Manual leaves it to the test to create the container; see [Runtime.CreateRequest].
+	Manual bool
+	// StartFails makes StartContainer fail.
+	StartFails bool
+}
+
+// IDs are the ids of a pod's sandbox and, by name, of its containers.
+type IDs struct {
+	Sandbox    string
+	Containers map[string]string
+}
+
+type sandbox struct {
+	pod        Pod
+	listed     *runtimeapi.PodSandbox // replaced, never altered, so that replies can share it
+	containers []*container           // oldest first
+}
+
+// AddPod runs a pod as a kubelet would. Adding a UID again gives that pod a newer
+// sandbox. It panics if a child process cannot be started.
+func (r *Runtime) AddPod(p Pod) IDs {
+	p.UID, p.Namespace = cmp.Or(p.UID, "uid-"+p.Name), cmp.Or(p.Namespace, "default")
+	p.Grace, p.IP = cmp.Or(p.Grace, shutdown.DefaultGrace), cmp.Or(p.IP, "127.0.0.1")
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := &sandbox{pod: p, listed: &runtimeapi.PodSandbox{
+		Id: r.newID(), CreatedAt: r.creationTime(), Labels: podLabels(p),
+		Metadata:    &runtimeapi.PodSandboxMetadata{Name: p.Name, Namespace: p.Namespace, Uid: p.UID},
+		Annotations: map[string]string{"kubernetes.io/config.source": "api"},
+	}}
+	maps.Copy(s.listed.Labels, p.Labels)
+	maps.Copy(s.listed.Annotations, p.Annotations)
+	if p.Static {
+		s.listed.Annotations["kubernetes.io/config.source"] = "file"
+	}
+	if p.Opaque {
+		s.listed.RuntimeHandler = "kata"
+	}
+	if old := r.byUID[p.UID]; old != nil {
+		s.listed.Metadata.Attempt = old.listed.Metadata.Attempt + 1
+	}
+	r.sandboxes[s.listed.Id], r.byUID[p.UID] = s, s
+
+	ids := IDs{Sandbox: s.listed.Id, Containers: map[string]string{}}
+	for _, spec := range p.Containers {
+		if spec.Manual {
+			continue
+		}
+		c := r.create(s, s.request(spec).Config)
+		if err := r.start(c); err != nil && !spec.StartFails {
+			panic(err)
+		}
+		ids.Containers[spec.Name] = c.listed.Id
+	}
+	return ids
+}
+
+// RemovePod kills and removes all that a pod has, as the kubelet's garbage
+// collection eventually does.
+func (r *Runtime) RemovePod(uid string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.sandboxes {
+		if s.pod.UID == uid {
+			r.removeSandbox(s)
+		}
+	}
+}
+
+func (r *Runtime) removeSandbox(s *sandbox) {
+	for _, c := range slices.Clone(s.containers) {
+		r.remove(c)
+	}
+	delete(r.sandboxes, s.listed.Id)
+	if r.byUID[s.pod.UID] == s {
+		delete(r.byUID, s.pod.UID)
+	}
+}
+
+// CreateRequest returns what a kubelet would send to create the next instance of
+// a container, or nil if the pod has no such container.
+func (r *Runtime) CreateRequest(uid, name string) *runtimeapi.CreateContainerRequest {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s := r.byUID[uid]; s != nil {
+		if spec, ok := s.spec(name); ok {
+			return s.request(spec)
+		}
+	}
+	return nil
+}
+
+// ID returns the id of a container's newest instance, or "".
+func (r *Runtime) ID(uid, name string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s := r.byUID[uid]; s != nil {
+		if c := s.newest(name); c != nil {
+			return c.listed.Id
+		}
+	}
+	return ""
+}
+
+func (s *sandbox) spec(name string) (Container, bool) {
+	i := slices.IndexFunc(s.pod.Containers, func(c Container) bool { return c.Name == name })
+	if i < 0 {
+		return Container{Name: name}, false
+	}
+	return s.pod.Containers[i], true
+}
+
+func (s *sandbox) newest(name string) *container {
+	for _, c := range slices.Backward(s.containers) {
+		if c.spec.Name == name {
+			return c
+		}
+	}
+	return nil
+}
+
+func (r *Runtime) newID() string {
+	r.serial++
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strconv.Itoa(r.serial))))
+}
+
+// creationTime keeps creations in order even while a fake clock stands still.
+func (r *Runtime) creationTime() int64 { return time.Now().UnixNano() + int64(r.serial) }
