@@ -1,0 +1,157 @@
+// Package kube is lastout's side of the Kubernetes API: it turns pods and
+// manifests into [shutdown.Pod] values, watches this node's pods, and sends
+// status patches, evictions and events.
+//
+// Only the core API group is linked. A clientset would bring in every group, and
+// an informer would keep whole pods, with their environment, in memory.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// Options configures a [Client].
+type Options struct {
+	// Root is the prefix of host paths, also of those that the kubeconfig names.
+	Root string
+	Log  *slog.Logger
+	// Locate finds the credentials and this node's name. It is asked again until
+	// it works. An empty kubeconfig means the pod's service account.
+	Locate func(context.Context) (kubeconfig, nodeName string, err error)
+}
+
+// timing holds how long a client waits.
+type timing struct {
+	// call bounds every request but the watch.
+	call time.Duration
+	// watch is the least that the server is asked to keep a watch open.
+	watch time.Duration
+	// ping is the silence after which a connection is tested, and the time it has to answer.
+	ping time.Duration
+	// firstRetry doubles up to lastRetry.
+	firstRetry, lastRetry time.Duration
+}
+
+// Client talks to the API server about one node. It is safe for concurrent use.
+type Client struct {
+	opts   Options
+	timing timing
+	events *eventQueue
+
+	conn atomic.Pointer[connection]
+	// dialing is a lock that a caller can stop waiting for. It guards changes of conn.
+	dialing chan struct{}
+
+	mu  sync.Mutex
+	err error // guarded by mu
+}
+
+// New returns a client, which connects when it is first used.
+func New(opts Options) *Client {
+	if opts.Log == nil {
+		opts.Log = slog.New(slog.DiscardHandler)
+	}
+	return &Client{
+		opts: opts,
+		timing: timing{
+			call: 15 * time.Second, watch: time.Minute, ping: 7 * time.Second,
+			firstRetry: 250 * time.Millisecond, lastRetry: 3 * time.Second,
+		},
+		events:  newEventQueue(),
+		dialing: make(chan struct{}, 1),
+		err:     errors.New("the API server has not answered yet"),
+	}
+}
+
+// Err returns nil while [Client.Watch] is receiving this node's pods, and
+// otherwise why it is not.
+func (c *Client) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+func (c *Client) setErr(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.err = err
+}
+
+// call runs the requests of one operation within the time that a call may take.
+func (c *Client) call(ctx context.Context, what string, do func(context.Context, *connection) error) error {
+	ctx, cancel := context.WithTimeout(withLog(ctx, c.opts.Log), c.timing.call)
+	defer cancel()
+	conn, err := c.connection(ctx)
+	if err == nil {
+		err = do(ctx, conn)
+	}
+	if apierrors.IsUnauthorized(err) {
+		if fresh, dialErr := c.refresh(ctx); dialErr == nil && fresh != conn {
+			err = do(ctx, fresh)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	return nil
+}
+
+// connection returns the connection in use, or makes the first.
+func (c *Client) connection(ctx context.Context) (*connection, error) {
+	if conn := c.conn.Load(); conn != nil {
+		return conn, nil
+	}
+	return c.refresh(ctx)
+}
+
+// refresh reads the credentials again, and changes the connection if they changed.
+func (c *Client) refresh(ctx context.Context) (*connection, error) {
+	select {
+	case c.dialing <- struct{}{}:
+		defer func() { <-c.dialing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	old := c.conn.Load()
+	creds, err := c.credentials(ctx, old)
+	switch {
+	case err != nil && old == nil:
+		return nil, err
+	case err != nil:
+		// The files may be halfway through a rotation, and the old ones still work.
+		c.opts.Log.Debug("keeping the API credentials in use", "error", err)
+		return old, nil
+	case old != nil && old.digest == creds.digest:
+		return old, nil
+	}
+	conn, err := connect(creds, c.timing)
+	if err != nil {
+		return nil, err
+	}
+	c.conn.Store(conn)
+	if old != nil {
+		old.transport.CloseIdleConnections()
+	}
+	return conn, nil
+}
+
+// answered reports whether err is the server's verdict, not a failure to reach it.
+func answered(err error) bool {
+	var status apierrors.APIStatus
+	return errors.As(err, &status)
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

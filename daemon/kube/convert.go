@@ -1,0 +1,165 @@
+package kube
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	nodeCritical    = "system-node-critical"
+	clusterCritical = "system-cluster-critical"
+	kruiseMarker    = "KRUISE_TERMINATE_SIDECAR_WHEN_JOB_EXIT"
+)
+
+// convert keeps what decisions need of a pod that has the API server's defaults.
+func convert(p *v1.Pod) shutdown.Pod {
+	pod := shutdown.Pod{
+		Namespace: p.Namespace, Name: p.Name,
+		Labels: p.Labels, Annotations: shutdown.TrimAnnotations(p.Annotations),
+		Grace:       shutdown.DefaultGrace,
+		HostNetwork: p.Spec.HostNetwork,
+
+		HasSpec: true, APIUID: string(p.UID),
+		RestartPolicy: shutdown.RestartPolicy(cmp.Or(p.Spec.RestartPolicy, v1.RestartPolicyAlways)),
+		NodeCritical:  p.Spec.PriorityClassName == nodeCritical,
+		QoS:           shutdown.QoS(cmp.Or(p.Status.QOSClass, qos(&p.Spec))),
+		Requests:      requests(p),
+		SharedMemory:  sharedMemory(&p.Spec),
+		Deleted:       p.DeletionTimestamp != nil,
+		Finished:      finished(p),
+	}
+	pod.UID, pod.Static = kubeletUID(p)
+	if grace := p.Spec.TerminationGracePeriodSeconds; grace != nil {
+		pod.Grace = seconds(*grace)
+	}
+	if grace := p.DeletionGracePeriodSeconds; grace != nil {
+		pod.DeletionGrace = seconds(*grace)
+	}
+	if p.Spec.Priority != nil {
+		pod.Priority = *p.Spec.Priority
+	}
+	if owner := metav1.GetControllerOfNoCopy(p); owner != nil {
+		pod.Owner = shutdown.Owner{Kind: owner.Kind, Name: owner.Name}
+	}
+	for _, c := range p.Spec.InitContainers {
+		kind := shutdown.Init
+		if isNative(&c) {
+			kind = shutdown.Native
+		}
+		pod.Containers = append(pod.Containers, container(&c, kind))
+	}
+	for _, c := range p.Spec.Containers {
+		pod.Containers = append(pod.Containers, container(&c, shutdown.Regular))
+	}
+	for _, c := range p.Spec.EphemeralContainers {
+		pod.Containers = append(pod.Containers, container((*v1.Container)(&c.EphemeralContainerCommon), shutdown.Ephemeral))
+	}
+	return pod
+}
+
+// kubeletUID returns the id under which the kubelet runs a pod. A static pod's is
+// a hash; an annotation that holds an API UID instead is naming another pod.
+func kubeletUID(p *v1.Pod) (uid string, static bool) {
+	if hash := p.Annotations[v1.MirrorPodAnnotationKey]; hash != "" && !strings.Contains(hash, "-") {
+		return hash, true
+	}
+	return string(p.UID), false
+}
+
+func finished(p *v1.Pod) bool {
+	return p.Status.Phase == v1.PodSucceeded || p.Status.Phase == v1.PodFailed
+}
+
+// seconds keeps within what sums of durations can hold. Kubernetes reads a
+// negative grace as one second.
+func seconds(n int64) time.Duration {
+	const tenYears = 10 * 365 * 24 * 60 * 60
+	if n < 0 {
+		return time.Second
+	}
+	return time.Duration(min(n, tenYears)) * time.Second
+}
+
+func isNative(init *v1.Container) bool {
+	return init.RestartPolicy != nil && *init.RestartPolicy == v1.ContainerRestartPolicyAlways
+}
+
+func container(c *v1.Container, kind shutdown.Kind) shutdown.Container {
+	out := shutdown.Container{
+		Name: c.Name, Kind: kind,
+		MemoryRequest: c.Resources.Requests.Memory().Value(),
+		Checked:       c.LivenessProbe != nil || c.StartupProbe != nil,
+		Revision:      revision(c),
+		Gateway:       isGateway(slices.Concat(c.Command, c.Args)),
+		KruiseSidecar: slices.ContainsFunc(c.Env, func(e v1.EnvVar) bool { return e.Name == kruiseMarker && e.Value == "true" }),
+	}
+	if c.Lifecycle != nil {
+		out.Checked = out.Checked || c.Lifecycle.PostStart != nil
+		out.PreStop = hook(c.Lifecycle.PreStop, c.Ports)
+	}
+	if c.RestartPolicy != nil && kind != shutdown.Native {
+		out.RestartPolicy = shutdown.RestartPolicy(*c.RestartPolicy)
+	}
+	for _, rule := range c.RestartPolicyRules {
+		if on := rule.ExitCodes; on != nil {
+			out.RestartRules = append(out.RestartRules, shutdown.RestartRule{Codes: on.Values, Not: on.Operator == v1.ContainerRestartRuleOnExitCodesOpNotIn})
+		}
+	}
+	return out
+}
+
+// isGateway recognises Istio's "proxy router" and its like, as against "proxy sidecar".
+func isGateway(args []string) bool {
+	i := slices.Index(args, "proxy")
+	return i >= 0 && i+1 < len(args) && slices.Contains([]string{"router", "waypoint", "ztunnel"}, args[i+1])
+}
+
+func revision(c *v1.Container) string {
+	parts := []string{c.Image}
+	for _, policy := range c.ResizePolicy {
+		if policy.RestartPolicy == v1.RestartContainer {
+			request, limit := c.Resources.Requests[policy.ResourceName], c.Resources.Limits[policy.ResourceName]
+			parts = append(parts, request.String(), limit.String())
+		}
+	}
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(strings.Join(parts, "\n"))) // a hash never fails
+	return fmt.Sprintf("%08x", hash.Sum32())
+}
+
+// hook returns nil for tcpSocket, which the API accepts and the kubelet does not run.
+func hook(h *v1.LifecycleHandler, ports []v1.ContainerPort) *shutdown.Hook {
+	switch {
+	case h == nil:
+		return nil
+	case h.Exec != nil:
+		return &shutdown.Hook{Kind: shutdown.HookExec, Command: h.Exec.Command}
+	case h.HTTPGet != nil:
+		return &shutdown.Hook{Kind: shutdown.HookHTTP, HTTP: httpGet(h.HTTPGet, ports)}
+	case h.Sleep != nil:
+		return &shutdown.Hook{Kind: shutdown.HookSleep, Sleep: seconds(h.Sleep.Seconds)}
+	}
+	return nil
+}
+
+func httpGet(action *v1.HTTPGetAction, ports []v1.ContainerPort) *shutdown.HTTPGet {
+	get := &shutdown.HTTPGet{HTTPS: action.Scheme == v1.URISchemeHTTPS, Host: action.Host, Port: action.Port.IntValue(), Path: action.Path}
+	for _, port := range ports {
+		if get.Port == 0 && port.Name != "" && port.Name == action.Port.StrVal {
+			get.Port = int(port.ContainerPort)
+		}
+	}
+	for _, header := range action.HTTPHeaders {
+		get.Headers = append(get.Headers, shutdown.Header(header))
+	}
+	return get
+}

@@ -1,0 +1,156 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	component = "lastout"
+
+	queueLength = 512
+	eventQPS    = 5
+	eventBurst  = 50
+	podBurst    = 10
+	podInterval = 30 * time.Second
+	maxPods     = 1024
+	// eventLife is how long an event waits for an API server that is away.
+	eventLife = 10 * time.Minute
+
+	// The API's limits. The name leaves room for a time in hexadecimal.
+	maxMessage = 1024
+	maxName    = 253 - 17
+)
+
+// Event is something that a pod's owner or the node's operator should know.
+type Event struct {
+	Warning         bool
+	Reason, Message string
+}
+
+type queuedEvent struct {
+	Event
+	about v1.ObjectReference
+	at    time.Time
+}
+
+// eventQueue holds pod events, and keeps one pod from filling it.
+type eventQueue struct {
+	waiting chan queuedEvent
+
+	mu   sync.Mutex
+	pods map[string]*rate.Limiter // guarded by mu
+}
+
+func newEventQueue() *eventQueue {
+	return &eventQueue{waiting: make(chan queuedEvent, queueLength), pods: map[string]*rate.Limiter{}}
+}
+
+func (q *eventQueue) allow(uid string, now time.Time) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.pods[uid] == nil {
+		if len(q.pods) == maxPods {
+			maps.DeleteFunc(q.pods, func(_ string, l *rate.Limiter) bool { return l.TokensAt(now) >= podBurst })
+		}
+		if len(q.pods) == maxPods {
+			return false
+		}
+		q.pods[uid] = rate.NewLimiter(rate.Every(podInterval), podBurst)
+	}
+	return q.pods[uid].AllowN(now, 1)
+}
+
+// PodEvent queues an event, which is sent while [Client.Watch] runs. It never
+// blocks: what exceeds the pod's rate or the queue is dropped.
+func (c *Client) PodEvent(pod shutdown.Pod, e Event) {
+	uid := pod.APIUID
+	if uid == "" {
+		uid = pod.UID
+	}
+	about := v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(uid)}
+	if now := time.Now(); c.events.allow(pod.UID, now) {
+		select {
+		case c.events.waiting <- queuedEvent{e, about, now}:
+			return
+		default:
+		}
+	}
+	c.opts.Log.Debug("dropped an event: too many", "pod", pod.Key(), "reason", e.Reason)
+}
+
+// NodeEvent sends an event about the node now.
+func (c *Client) NodeEvent(ctx context.Context, e Event) error {
+	return c.call(ctx, "send a node event", func(ctx context.Context, conn *connection) error {
+		// kubectl describe finds a node's events with its name for a UID.
+		about := v1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: conn.node, UID: types.UID(conn.node)}
+		return conn.createEvent(ctx, queuedEvent{e, about, time.Now()})
+	})
+}
+
+func (c *Client) sendEvents(ctx context.Context) {
+	limit := rate.NewLimiter(eventQPS, eventBurst)
+	for limit.Wait(ctx) == nil {
+		select {
+		case e := <-c.events.waiting:
+			c.sendEvent(ctx, e)
+		case <-ctx.Done():
+		}
+	}
+}
+
+// sendEvent may try more than once: the event's name keeps it from being stored twice.
+func (c *Client) sendEvent(ctx context.Context, e queuedEvent) {
+	for ctx.Err() == nil && time.Since(e.at) < eventLife {
+		err := c.call(ctx, "send an event", func(ctx context.Context, conn *connection) error {
+			return conn.createEvent(ctx, e)
+		})
+		if err == nil {
+			return
+		}
+		c.opts.Log.Debug("an event was not sent", "reason", e.Reason, "error", err)
+		if answered(err) {
+			return
+		}
+		sleep(ctx, c.timing.lastRetry)
+	}
+}
+
+func (c *connection) createEvent(ctx context.Context, e queuedEvent) error {
+	at := metav1.NewTime(e.at)
+	event := v1.Event{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: e.about.Namespace,
+			Name:      fmt.Sprintf("%s.%x", strings.TrimRight(clip(e.about.Name, maxName), ".-"), e.at.UnixNano()),
+		},
+		InvolvedObject: e.about,
+		Type:           v1.EventTypeNormal, Reason: e.Reason, Message: clip(e.Message, maxMessage),
+		FirstTimestamp: at, LastTimestamp: at, Count: 1,
+		Source:              v1.EventSource{Component: component, Host: c.node},
+		ReportingController: component, ReportingInstance: c.node,
+	}
+	if e.Warning {
+		event.Type = v1.EventTypeWarning
+	}
+	if event.Namespace == "" {
+		event.Namespace = metav1.NamespaceDefault
+	}
+	// Events have a limit of their own, and take nothing from that of the patches.
+	return send(ctx, c.Post().Namespace(event.Namespace).Resource("events").Throttle(nil), event).Error()
+}
+
+func clip(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(len(text), bytes)], "")
+}

@@ -1,0 +1,176 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	shutdownReason  = "NodeShutdown"
+	shutdownMessage = "The node is shutting down."
+	// terminatedMessage is the kubelet's, which people's clean-up scripts match.
+	terminatedMessage = "Pod was terminated in response to imminent node shutdown."
+)
+
+var errNoAPIUID = errors.New("the API server has not reported this pod")
+
+// statusPatch is a strategic merge patch of a pod's or a node's status. The API
+// types would also send their empty fields, and so clear them.
+type statusPatch struct {
+	Metadata guard  `json:"metadata,omitzero"`
+	Status   status `json:"status"`
+}
+
+// guard makes a patch fail if the object is not the one that was read.
+type guard struct {
+	UID             string `json:"uid,omitempty"`
+	ResourceVersion string `json:"resourceVersion,omitempty"`
+}
+
+type status struct {
+	Phase      v1.PodPhase `json:"phase,omitempty"`
+	Reason     string      `json:"reason,omitempty"`
+	Message    string      `json:"message,omitempty"`
+	Conditions []condition `json:"conditions"`
+}
+
+type condition struct {
+	Type               string             `json:"type"`
+	Status             v1.ConditionStatus `json:"status"`
+	Reason             string             `json:"reason"`
+	Message            string             `json:"message"`
+	LastTransitionTime metav1.Time        `json:"lastTransitionTime"`
+}
+
+// unready sets conditions to false. Only the kubelet's own conditions may be
+// named, since those are the ones that it rewrites when it starts again.
+func unready[T ~string](names ...T) []condition {
+	var conditions []condition
+	for _, name := range names {
+		conditions = append(conditions, condition{string(name), v1.ConditionFalse, shutdownReason, shutdownMessage, metav1.Now()})
+	}
+	return conditions
+}
+
+// send makes a request with a JSON body.
+func send(ctx context.Context, request *rest.Request, body any) rest.Result {
+	// The bodies are this package's own structs, which always marshal.
+	data, _ := json.Marshal(body)
+	return request.Body(data).Do(ctx)
+}
+
+// NodeNotReady marks the node not ready until its kubelet next reports.
+func (c *Client) NodeNotReady(ctx context.Context) error {
+	return c.call(ctx, "mark the node not ready", func(ctx context.Context, conn *connection) error {
+		request := conn.Patch(types.StrategicMergePatchType).Resource("nodes").Name(conn.node).SubResource("status")
+		return send(ctx, request, statusPatch{Status: status{Conditions: unready(v1.NodeReady)}}).Error()
+	})
+}
+
+// PodNotReady takes a pod out of its Services until the kubelet next reports it.
+// A pod that is gone is no error.
+func (c *Client) PodNotReady(ctx context.Context, pod shutdown.Pod) error {
+	return c.callAbout(ctx, "mark not ready", pod, func(ctx context.Context, conn *connection) error {
+		return conn.patchStatus(ctx, pod, "", status{Conditions: unready(v1.PodReady, v1.ContainersReady)})
+	})
+}
+
+// FailPod ends a pod as the kubelet's own node shutdown does: Failed, with the
+// condition DisruptionTarget. It leaves a pod that has finished or is gone.
+func (c *Client) FailPod(ctx context.Context, pod shutdown.Pod) error {
+	failed := status{
+		Phase: v1.PodFailed, Reason: "Terminated", Message: terminatedMessage,
+		Conditions: append(unready(v1.PodReady, v1.ContainersReady), condition{
+			string(v1.DisruptionTarget), v1.ConditionTrue, v1.PodReasonTerminationByKubelet, terminatedMessage, metav1.Now(),
+		}),
+	}
+	return c.callAbout(ctx, "fail", pod, func(ctx context.Context, conn *connection) error {
+		return retryConflicts(func() error {
+			// A node that gets a pod which is gone is told Forbidden; a list is just empty.
+			var found v1.PodList
+			err := conn.Get().Namespace(pod.Namespace).Resource("pods").
+				Param("fieldSelector", conn.onNode()+",metadata.name="+pod.Name).Do(ctx).Into(&found)
+			if err != nil || len(found.Items) == 0 {
+				return err
+			}
+			current := &found.Items[0]
+			if string(current.UID) != pod.APIUID || finished(current) {
+				return nil
+			}
+			return conn.patchStatus(ctx, pod, current.ResourceVersion, failed)
+		})
+	})
+}
+
+// Evict asks once for a pod's eviction, with at least a second of grace, since
+// none would be a forced delete. A pod that is gone is no error.
+func (c *Client) Evict(ctx context.Context, pod shutdown.Pod, grace time.Duration) error {
+	eviction := struct {
+		metav1.TypeMeta
+		Metadata      metav1.ObjectMeta    `json:"metadata"`
+		DeleteOptions metav1.DeleteOptions `json:"deleteOptions"`
+	}{
+		metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
+		metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		metav1.DeleteOptions{
+			GracePeriodSeconds: new(max(1, int64(grace/time.Second))),
+			Preconditions:      metav1.NewUIDPreconditions(pod.APIUID),
+		},
+	}
+	return c.callAbout(ctx, "evict", pod, func(ctx context.Context, conn *connection) error {
+		request := conn.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction")
+		return send(ctx, request.MaxRetries(0), eviction).Error()
+	})
+}
+
+func (c *connection) patchStatus(ctx context.Context, pod shutdown.Pod, version string, s status) error {
+	request := c.Patch(types.StrategicMergePatchType).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("status")
+	return send(ctx, request, statusPatch{guard{pod.APIUID, version}, s}).Error()
+}
+
+// callAbout is call for one pod. Without its UID a request could hit a successor
+// of the same name.
+func (c *Client) callAbout(ctx context.Context, verb string, pod shutdown.Pod, do func(context.Context, *connection) error) error {
+	return c.call(ctx, "pod "+pod.Key()+": "+verb, func(ctx context.Context, conn *connection) error {
+		if pod.APIUID == "" {
+			return errNoAPIUID
+		}
+		if err := do(ctx, conn); !isGone(err) {
+			return err
+		}
+		return nil
+	})
+}
+
+// isGone reports whether err says that a pod was deleted, or replaced by another
+// of the same name.
+func isGone(err error) bool {
+	switch {
+	case apierrors.IsConflict(err):
+		return strings.Contains(err.Error(), "UID")
+	case apierrors.IsInvalid(err):
+		return strings.Contains(err.Error(), "metadata.uid")
+	}
+	return apierrors.IsNotFound(err)
+}
+
+// retryConflicts repeats a read and a write while someone else writes between them.
+func retryConflicts(try func() error) (err error) {
+	for range 5 {
+		if err = try(); !apierrors.IsConflict(err) {
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,152 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// pageSize bounds how many whole pods are in memory at once.
+const pageSize = "128"
+
+// List returns this node's pods.
+func (c *Client) List(ctx context.Context) ([]shutdown.Pod, error) {
+	pods, _, err := c.list(ctx)
+	return pods, err
+}
+
+// list never asks for a cached answer: a pod missing from a stale list would
+// count as deleted.
+func (c *Client) list(ctx context.Context) (pods []shutdown.Pod, version string, err error) {
+	err = c.call(ctx, "list this node's pods", func(ctx context.Context, conn *connection) error {
+		pods = nil
+		for next := ""; ; {
+			request := conn.Get().Resource("pods").Param("fieldSelector", conn.onNode()).Param("limit", pageSize)
+			if next != "" {
+				request.Param("continue", next)
+			}
+			var page v1.PodList
+			if err := request.Do(ctx).Into(&page); err != nil {
+				return err
+			}
+			for i := range page.Items {
+				pods = append(pods, convert(&page.Items[i]))
+			}
+			if version, next = page.ResourceVersion, page.Continue; next == "" {
+				return nil
+			}
+		}
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return pods, version, nil
+}
+
+// Watch reports this node's pods, and sends queued events, until ctx ends. With
+// complete set, changed is every pod, and any other is gone. The callback is
+// never concurrent with itself.
+func (c *Client) Watch(ctx context.Context, deliver func(changed []shutdown.Pod, gone []string, complete bool)) {
+	var sender sync.WaitGroup
+	sender.Go(func() { c.sendEvents(ctx) })
+	defer func() {
+		sender.Wait()
+		c.setErr(errors.New("the watch has ended"))
+		if conn := c.conn.Load(); conn != nil {
+			conn.transport.CloseIdleConnections()
+		}
+	}()
+
+	w := watcher{Client: c, deliver: deliver}
+	for pause := c.timing.firstRetry; ctx.Err() == nil; pause = min(2*pause, c.timing.lastRetry) {
+		began := time.Now()
+		err := w.round(withLog(ctx, c.opts.Log))
+		if answered(err) {
+			w.version = ""
+		}
+		// A version that has expired is routine, and a new list cures it.
+		if err != nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
+			c.setErr(err)
+			c.opts.Log.Debug("the API watch failed", "error", err)
+		}
+		if time.Since(began) > c.timing.call {
+			pause = c.timing.firstRetry
+		}
+		// The jitter keeps a cluster's nodes from all coming back at once.
+		sleep(ctx, pause/2+rand.N(pause/2))
+	}
+}
+
+type watcher struct {
+	*Client
+	deliver func(changed []shutdown.Pod, gone []string, complete bool)
+	// version is where the watch resumes, or "" if it needs a list first.
+	version string
+	// node is the name that version belongs to.
+	node string
+}
+
+// round follows one watch request to its end.
+func (w *watcher) round(ctx context.Context) error {
+	conn, err := w.refresh(ctx)
+	if err != nil {
+		return err
+	}
+	if w.version == "" || w.node != conn.node {
+		pods, version, err := w.list(ctx)
+		if err != nil {
+			return err
+		}
+		w.version, w.node = version, conn.node
+		w.deliver(pods, nil, true)
+	}
+
+	// A server that does not end the watch when asked to has stopped working.
+	length := w.timing.watch + rand.N(w.timing.watch)
+	ctx, cancel := context.WithTimeout(ctx, length+w.timing.call)
+	defer cancel()
+	if err := w.follow(ctx, conn, length); err != nil {
+		return fmt.Errorf("watch this node's pods: %w", err)
+	}
+	return nil
+}
+
+func (w *watcher) follow(ctx context.Context, conn *connection, length time.Duration) error {
+	stream, err := conn.Get().Resource("pods").Param("fieldSelector", conn.onNode()).
+		Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", w.version).
+		Param("timeoutSeconds", strconv.Itoa(int(length.Seconds()))).MaxRetries(0).Watch(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.Stop()
+	// client-go turns a request that timed out or was cut off into an empty watch.
+	if _, open := stream.(*watch.StreamWatcher); !open {
+		return errors.New("the API server did not answer")
+	}
+	w.setErr(nil)
+	for event := range stream.ResultChan() {
+		pod, ok := event.Object.(*v1.Pod)
+		if !ok {
+			return apierrors.FromObject(event.Object)
+		}
+		w.version = pod.ResourceVersion
+		switch event.Type {
+		case watch.Added, watch.Modified:
+			w.deliver([]shutdown.Pod{convert(pod)}, nil, false)
+		case watch.Deleted:
+			uid, _ := kubeletUID(pod)
+			w.deliver(nil, []string{uid}, false)
+		}
+	}
+	return ctx.Err()
+}
