@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"google.golang.org/grpc"
@@ -104,8 +105,11 @@ func (c *Client) podIP(ctx context.Context, sandboxID string) (string, error) {
 
 func hookRequest(ctx context.Context, get shutdown.HTTPGet) *http.Request {
 	target, err := url.Parse(get.Path)
-	if err != nil {
+	if err != nil || target.Opaque != "" {
 		target = &url.URL{Path: get.Path}
+	}
+	if !strings.HasPrefix(target.Path, "/") {
+		target.Path = "/" + target.Path
 	}
 	target.Scheme, target.Host = "http", net.JoinHostPort(get.Host, strconv.Itoa(get.Port))
 	if get.HTTPS {
