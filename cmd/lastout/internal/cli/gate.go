@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lastout/lastout/cmd/lastout/internal/probe"
+	"github.com/lastout/lastout/cri/gate"
+	"github.com/lastout/lastout/daemon/config"
+	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/daemon/host"
+	"github.com/lastout/lastout/internal/render"
+)
+
+const (
+	confirmInterval = 250 * time.Millisecond
+	selfTestTime    = 15 * time.Second
+)
+
+func (a *app) gateCommand() *cobra.Command {
+	enable := a.gateChange((*host.Host).EnableGate, &cobra.Command{
+		Use:   "enable",
+		Short: "Point the kubelet at the gate, so that pod deletion is ordered",
+		Long: `Point the kubelet at the gate and restart it; containers keep running. If the
+kubelet's calls do not arrive within 60 seconds, the change is rolled back.`,
+	})
+	disable := a.gateChange((*host.Host).DisableGate, &cobra.Command{
+		Use:   "disable",
+		Short: "Point the kubelet at the container runtime again",
+		Long: `Point the kubelet at the container runtime again and restart it; containers
+keep running. It needs neither the daemon nor a valid configuration.`,
+	})
+	return group("gate", "Turn the ordering of pod deletions on or off", enable, disable, &cobra.Command{
+		Use:    "recover",
+		Short:  "Replace the bypass with the gate, if that is safe now",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE:   func(cmd *cobra.Command, _ []string) error { return a.recoverGate(cmd) },
+	})
+}
+
+func (a *app) gateChange(change func(*host.Host, context.Context, host.GateOptions) error, cmd *cobra.Command) *cobra.Command {
+	var opts host.GateOptions
+	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "say what would be done, and change nothing")
+	cmd.Flags().BoolVar(&opts.Offline, "offline", false, "change files only, for a node image")
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// An interrupt or a lost terminal has to end in a rollback, not half way.
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+		defer stop()
+		opts.Out = cmd.OutOrStdout()
+		opts.Confirm = func(ctx context.Context) error { return awaitKubeletCall(ctx, a.client().Status) }
+		err := change(a.host(cmd), ctx, opts)
+		if errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("%w\nrun this command as root", err)
+		}
+		return err
+	}
+	return cmd
+}
+
+// awaitKubeletCall waits until the daemon has seen a call that the kubelet made from now on.
+func awaitKubeletCall(ctx context.Context, status func(context.Context) (control.Status, error)) error {
+	began := float64(time.Now().UnixNano()) / float64(time.Second)
+	for {
+		s, err := status(ctx)
+		if err == nil && s.Gate.LastCallUnix > began {
+			return nil
+		}
+		select {
+		case <-time.After(confirmInterval):
+		case <-ctx.Done():
+			if err == nil {
+				err = ctx.Err()
+			}
+			return fmt.Errorf("the daemon has seen no call from the kubelet: %w", err)
+		}
+	}
+}
+
+// recoverGate is run by a timer for as long as the bypass is active.
+func (a *app) recoverGate(cmd *cobra.Command) error {
+	ctx, h := cmd.Context(), a.host(cmd)
+	state := h.GateState(ctx)
+	if !state.Bypassed {
+		return nil
+	}
+	testCtx, cancel := context.WithTimeout(ctx, selfTestTime)
+	defer cancel()
+	if err := gate.SelfTest(testCtx, filepath.Join(a.root, state.RuntimeSocket)); err != nil {
+		return fmt.Errorf("the bypass stays: %w", err)
+	}
+	cfg, _ := loadOrDefault(config.Source{}) // the daemon starts with a corrupt config too
+	pods, err := probe.Terminating(ctx, a.root, state.RuntimeSocket, cfg)
+	if err != nil {
+		return fmt.Errorf("the bypass stays: %w", err)
+	}
+	if len(pods) > 0 {
+		// The switch drops calls in flight, and the kubelet would then kill these pods.
+		return say(cmd, "The bypass stays while pods are terminating: "+render.Escape(strings.Join(pods, ", "))+"\n")
+	}
+	if h.Stopping(ctx) {
+		return say(cmd, "The bypass stays: the node is shutting down.\n")
+	}
+	if err := h.RestoreGate(ctx); err != nil {
+		return err
+	}
+	return say(cmd, "The gate is back.\n")
+}
+
+func (a *app) host(cmd *cobra.Command) *host.Host {
+	return host.New(a.root, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn})))
+}

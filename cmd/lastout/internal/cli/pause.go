@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lastout/lastout/daemon/control"
+)
+
+func (a *app) pauseCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "pause",
+		Short: "Act on nothing from now on, also after a reboot",
+		Long: `Release every held call and act on nothing until "lastout resume", also after
+a reboot. Nothing is restarted. It works while the daemon is down.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.setPaused(cmd, true, "Paused: lastout acts on nothing until `lastout resume`.\n")
+		},
+	}
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "resume",
+		Short: "Undo pause",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return a.setPaused(cmd, false, "Resumed.\n") },
+	}
+}
+
+func (a *app) setPaused(cmd *cobra.Command, paused bool, done string) error {
+	switch err := a.client().SetPaused(cmd.Context(), paused); {
+	case errors.Is(err, control.ErrDown):
+		done += "The daemon is not running; this holds when it starts.\n"
+	case errors.Is(err, control.ErrNoAnswer):
+		done += "The daemon does not answer; this holds after `systemctl restart lastout`.\n"
+	case err != nil:
+		return err
+	default:
+		return say(cmd, done)
+	}
+	if err := control.SetPaused(a.stateDir, paused); errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w; run this command as root", err)
+	} else if err != nil {
+		return err
+	}
+	return say(cmd, done)
+}

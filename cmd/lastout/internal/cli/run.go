@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lastout/lastout/daemon"
+	"github.com/lastout/lastout/daemon/config"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the daemon",
+		Long: `Run the daemon, as lastout.service does. SIGHUP reloads the configuration.
+If that is invalid, the daemon uses the last good one, or else only observes.`,
+		Args: cobra.NoArgs,
+	}
+	config.AddFlags(cmd.Flags())
+	podUID := cmd.Flags().String("pod-uid", os.Getenv("LASTOUT_POD_UID"), "UID of the pod that the daemon runs in, if any (env LASTOUT_POD_UID)")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return daemon.Serve(cmd.Context(), daemon.Settings{
+			Version: a.version, Source: config.Source{Flags: cmd.Flags()},
+			Root: a.root, RunDir: a.runDir, StateDir: a.stateDir,
+			OwnPodUID: *podUID, Stderr: cmd.ErrOrStderr(),
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,140 @@
+package view
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/internal/render"
+	"github.com/lastout/lastout/shutdown"
+)
+
+// PodPlans words the plan of each pod.
+func PodPlans(plans []control.PodPlan, style render.Style) string {
+	texts := make([]string, len(plans))
+	for i, p := range plans {
+		texts[i] = podPlan(p, style)
+	}
+	return strings.Join(texts, "\n")
+}
+
+func podPlan(p control.PodPlan, style render.Style) string {
+	title := fmt.Sprintf("%s/%s: grace %s", p.Namespace, p.Name, render.Seconds(p.GraceSeconds))
+	if p.ReserveSource != shutdown.ReserveNone {
+		title += fmt.Sprintf(", %s reserved for sidecars (%s)", render.Seconds(p.ReserveSeconds), p.ReserveSource)
+	}
+	rows := [][]string{{"ORDER", "CONTAINER", "ROLE", "KILLED AT", "OOM SCORE", "REASON"}}
+	var notes []string
+	for _, c := range p.Containers {
+		rows = append(rows, []string{
+			strconv.Itoa(c.Tier + 1), c.Name, string(c.Role), render.Seconds(c.DeadlineSeconds), score(c.OOMScore), c.Reason,
+		})
+		switch {
+		case c.PreStopDeferred:
+			notes = append(notes, fmt.Sprintf("The %s preStop hook of %s runs at its turn.", c.PreStop, c.Name))
+		case c.PreStop != "":
+			notes = append(notes, fmt.Sprintf("The %s preStop hook of %s runs at the start.", c.PreStop, c.Name))
+		}
+		if c.Essential {
+			notes = append(notes, fmt.Sprintf("If %s dies, the whole pod restarts.", c.Name))
+		}
+	}
+	if p.Ignored != "" {
+		notes = append(notes, "This pod is ignored: "+p.Ignored+".")
+	}
+	if !p.SpecKnown {
+		notes = append(notes, "The pod's spec is unknown, so an app may be a native sidecar.")
+	}
+
+	var b strings.Builder
+	b.WriteString(render.Escape(title+", wave "+p.Wave) + "\n" + table("  ", rows))
+	for _, note := range notes {
+		b.WriteString("  " + render.Escape(note) + "\n")
+	}
+	for _, w := range p.Warnings {
+		b.WriteString("  " + warning(w.Annotation+": "+w.Message, style))
+	}
+	return b.String()
+}
+
+func score(s *control.OOMScore) string {
+	switch {
+	case s == nil:
+		return "unknown"
+	case s.After != s.Before:
+		return fmt.Sprintf("%d -> %d", s.Before, s.After)
+	}
+	return strconv.Itoa(s.Before)
+}
+
+// NodePlan words a node's shutdown, with a line for each pod.
+func NodePlan(n control.NodePlan, style render.Style) string {
+	var b, warnings strings.Builder
+	fmt.Fprintf(&b, "A node shutdown has %s.\n", render.Seconds(n.BudgetSeconds))
+	if len(n.Steps) == 0 {
+		b.WriteString("No pod is running.\n")
+	}
+	for i, step := range n.Steps {
+		fmt.Fprintf(&b, "\n%d. %s: %s, up to %s\n", i+1, render.Escape(step.Name), render.Count(len(step.Pods), "pod"), render.Seconds(step.GraceSeconds))
+		rows := [][]string{{"POD", "GRACE", "ORDER"}}
+		for _, p := range step.Pods {
+			key := p.Namespace + "/" + p.Name
+			rows = append(rows, []string{key, render.Seconds(p.GraceSeconds), order(p)})
+			for _, w := range p.Warnings {
+				warnings.WriteString(warning(key+": "+w.Annotation+": "+w.Message, style))
+			}
+		}
+		b.WriteString(table("   ", rows))
+	}
+	for _, c := range n.CutShort {
+		warnings.WriteString(warning(fmt.Sprintf("%s/%s gets %s of its %s grace", c.Namespace, c.Name, render.Seconds(c.GrantedSeconds), render.Seconds(c.GraceSeconds)), style))
+	}
+	if len(n.CutShort) > 0 {
+		warnings.WriteString("To give them more, raise node.grace or change node.waves.\n")
+	}
+	if warnings.Len() > 0 {
+		b.WriteString("\n" + warnings.String())
+	}
+	return b.String()
+}
+
+// order spells a plan as lastout/sidecars does.
+func order(p control.PodPlan) string {
+	var b strings.Builder
+	for i, c := range p.Containers {
+		switch {
+		case i > 0 && c.Tier > p.Containers[i-1].Tier:
+			b.WriteString(" > ")
+		case i > 0:
+			b.WriteString(", ")
+		}
+		b.WriteString(c.Name)
+	}
+	if p.Ignored != "" {
+		b.WriteString(" (ignored)")
+	}
+	return b.String()
+}
+
+// Caveats names the parts of a plan that this node does not enforce now.
+func Caveats(s control.Status, wholeNode bool, style render.Style) string {
+	var text string
+	if !s.NodeShutdown.Enforced {
+		text += warning("not enforced at node shutdown: "+s.NodeShutdown.Detail, style)
+	}
+	if !wholeNode && !s.PodDeletion.Enforced {
+		text += warning("not enforced on deletion: "+s.PodDeletion.Detail, style)
+	}
+	if !wholeNode && !s.OOMScores.Enforced {
+		text += warning("OOM scores are not enforced: "+s.OOMScores.Detail, style)
+	}
+	if text != "" {
+		return "\n" + text
+	}
+	return ""
+}
+
+func warning(text string, style render.Style) string {
+	return style.Paint(render.Yellow, "Warning:") + " " + render.Escape(text) + "\n"
+}

@@ -1,0 +1,90 @@
+// Package view words what the commands print. Whatever comes from a pod, a file
+// or the daemon is escaped here.
+package view
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/lastout/lastout/internal/render"
+)
+
+const lineWidth = 80
+
+// JSON returns v as indented JSON. Characters that a terminal would act on are
+// written as \u escapes, which decode to the same value.
+func JSON[T any](v T) (string, error) {
+	var plain, safe strings.Builder
+	enc := json.NewEncoder(&plain)
+	enc.SetIndent("", "  ")
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(v); err != nil {
+		return "", fmt.Errorf("write JSON: %w", err)
+	}
+	for _, r := range plain.String() {
+		if r == '\n' || strconv.IsPrint(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	return safe.String(), nil
+}
+
+// Error words the error that ends a command. Its later lines are indented, so
+// that none can pass for another message.
+func Error(err error) string {
+	lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
+	for i, line := range lines {
+		lines[i] = render.Escape(strings.ReplaceAll(line, "\t", "  "))
+	}
+	return "lastout: " + strings.Join(lines, "\n  ") + "\n"
+}
+
+// table aligns rows of cells, which it escapes.
+func table(indent string, rows [][]string) string {
+	widths := map[int]int{}
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(render.Escape(cell)))
+		}
+	}
+	var b strings.Builder
+	for _, row := range rows {
+		line := indent
+		for i, cell := range row {
+			line += fmt.Sprintf("%-*s  ", widths[i], render.Escape(cell))
+		}
+		b.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	return b.String()
+}
+
+// paragraph escapes text and wraps it between words. Its lines begin at column
+// indent; the caller writes what comes before the first.
+func paragraph(indent int, text string) string {
+	var lines []string
+	for source := range strings.SplitSeq(text, "\n") {
+		line, quoted := "", false
+		for word := range strings.FieldsSeq(render.Escape(source)) {
+			switch {
+			case line == "":
+				line = word
+			case !quoted && indent+len(line)+1+len(word) > lineWidth:
+				lines, line = append(lines, line), word
+			default:
+				line += " " + word
+			}
+			// A command in backquotes stays on one line, to be copied.
+			quoted = quoted != (strings.Count(word, "`")%2 == 1)
+		}
+		lines = append(lines, line)
+	}
+	return strings.Join(lines, "\n"+strings.Repeat(" ", indent)) + "\n"
+}
