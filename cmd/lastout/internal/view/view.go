@@ -5,6 +5,7 @@ package view
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -14,6 +15,9 @@ import (
 )
 
 const lineWidth = 80
+
+// unbreakable matches a word, or a command in backquotes, which stays on one line to be copied.
+var unbreakable = regexp.MustCompile("(?:`[^`]*`|[^ ])+")
 
 // JSON returns v as indented JSON. Characters that a terminal would act on are
 // written as \u escapes, which decode to the same value.
@@ -71,18 +75,16 @@ func table(indent string, rows [][]string) string {
 func paragraph(indent int, text string) string {
 	var lines []string
 	for source := range strings.SplitSeq(text, "\n") {
-		line, quoted := "", false
-		for word := range strings.FieldsSeq(render.Escape(source)) {
+		line := ""
+		for _, word := range unbreakable.FindAllString(render.Escape(source), -1) {
 			switch {
 			case line == "":
 				line = word
-			case !quoted && indent+len(line)+1+len(word) > lineWidth:
+			case indent+len(line)+1+len(word) > lineWidth:
 				lines, line = append(lines, line), word
 			default:
 				line += " " + word
 			}
-			// A command in backquotes stays on one line, to be copied.
-			quoted = quoted != (strings.Count(word, "`")%2 == 1)
 		}
 		lines = append(lines, line)
 	}
