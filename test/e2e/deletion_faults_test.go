@@ -68,6 +68,7 @@ func TestPowerOffDuringDeletion(t *testing.T) {
 }
 
 func TestPauseReleasesHeldCalls(t *testing.T) {
+	long(t)
 	e := setup(t, gateOn)
 	e.start(e.mesh("mesh", "hold").grace(150))
 	e.delete("mesh")

@@ -62,6 +62,7 @@ const kubeletFiles = `systemctl cat kubelet; shopt -s nullglob
 	tail -v -n +1 /var/lib/kubelet/*.{yaml,env} /etc/default/kubele[t]`
 
 func TestGateEnableDisable(t *testing.T) {
+	long(t)
 	e := setup(t, gateOff)
 	e.needProduct()
 	p := e.mesh("mesh", "")

@@ -12,7 +12,10 @@ import (
 )
 
 func TestJobs(t *testing.T) {
-	t.Run("gate off", func(t *testing.T) { jobs(setup(t, gateOff)) })
+	t.Run("gate off", func(t *testing.T) {
+		long(t)
+		jobs(setup(t, gateOff))
+	})
 	t.Run("gate on", func(t *testing.T) { jobs(setup(t, gateOn)) })
 }
 

@@ -24,7 +24,8 @@ var (
 	keep  = os.Getenv("LASTOUT_E2E_KEEP") == "1"
 )
 
-// shared is the machine that tests use one after another, because a boot costs more than most scenarios.
+// shared is the machine that tests use one after another, because a boot costs more than most scenarios. Tests run
+// in the order of their files' names, which keeps those that need the gate together.
 var shared struct {
 	machine *vm.Machine
 	options vm.Options

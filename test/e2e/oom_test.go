@@ -23,8 +23,8 @@ func (e env) oomPod(name string) *pod {
 func (e env) hog() *pod { return e.pod("hog").with("hog", "").critical() }
 
 func TestOOM(t *testing.T) {
-	t.Run("gate off", func(t *testing.T) { oom(setup(t, gateOff)) })
 	t.Run("gate on", func(t *testing.T) { oom(setup(t, gateOn)) })
+	t.Run("gate off", func(t *testing.T) { oom(setup(t, gateOff)) })
 }
 
 func oom(e env) {
@@ -75,6 +75,7 @@ func oom(e env) {
 
 // TestOOMIgnoredPod is the control: it shows that the same pod loses its sidecar first when lastout leaves it alone.
 func TestOOMIgnoredPod(t *testing.T) {
+	long(t)
 	e := setup(t, gateOn)
 	e.start(e.hog(), e.oomPod("mesh").annotate("lastout/ignore", "true"))
 	if victim := e.firstVictim("hog/hog"); victim != "istio-proxy" {

@@ -143,21 +143,19 @@ func TestKubeletsOwnShutdown(t *testing.T) {
 }
 
 func TestOtherWaysDown(t *testing.T) {
+	long(t)
 	const bypass = "systemctl start poweroff.target" // logind never hears of it
 	for _, way := range []struct {
 		name, command string
-		gate, long    bool
+		gate          bool
 		app           string
 	}{
-		{"poweroff.target", bypass, gateOff, false, "drain=5"},
-		{"reboot", "systemctl reboot", gateOff, true, "drain=5"},
-		{"reboot with the gate", "systemctl reboot", gateOn, true, "drain=5"},
-		{"poweroff.target with the gate and a drain over 90 s", bypass, gateOn, true, "drain=95"},
+		{"poweroff.target", bypass, gateOff, "drain=5"},
+		{"reboot", "systemctl reboot", gateOff, "drain=5"},
+		{"reboot with the gate", "systemctl reboot", gateOn, "drain=5"},
+		{"poweroff.target with the gate and a drain over 90 s", bypass, gateOn, "drain=95"},
 	} {
 		t.Run(way.name, func(t *testing.T) {
-			if way.long {
-				long(t)
-			}
 			e := setup(t, way.gate)
 			mesh := e.bare(e.mesh("mesh", way.app).grace(150))
 			e.waitRunning(mesh, e.daemonSet(e.pod("logs").with("agent", "")))

@@ -34,8 +34,8 @@ func (m *Machine) startControlPlane() error {
 // StartAPI starts or thaws the API server and waits until it is ready.
 func (m *Machine) StartAPI() error {
 	cert, key := imageFile("api.crt"), imageFile("api.key")
-	if _, ok := m.pid("apiserver"); ok {
-		return m.signal("apiserver", syscall.SIGCONT)
+	if server := m.process("apiserver"); server.running() {
+		return server.signal(syscall.SIGCONT)
 	}
 	err := m.start("apiserver", kubeTool("kube-apiserver"), "--etcd-servers", "http://127.0.0.1:2379",
 		"--bind-address", "127.0.0.1", "--advertise-address", "10.0.2.2", "--endpoint-reconciler-type", "none",
@@ -61,13 +61,14 @@ func (m *Machine) StartAPI() error {
 func (m *Machine) StopAPI() error {
 	var errs []error
 	for _, name := range []string{"apiserver", "controllers", "scheduler"} {
-		errs = append(errs, m.signal(name, syscall.SIGKILL), m.waitGone(name, time.Minute))
+		p := m.process(name)
+		errs = append(errs, p.signal(syscall.SIGKILL), p.wait(name+" to end", time.Minute))
 	}
 	return errors.Join(errs...)
 }
 
 // FreezeAPI makes the API server accept connections and never answer.
-func (m *Machine) FreezeAPI() error { return m.signal("apiserver", syscall.SIGSTOP) }
+func (m *Machine) FreezeAPI() error { return m.process("apiserver").signal(syscall.SIGSTOP) }
 
 // API sends one request as the cluster's administrator. The body and the result are JSON; either may be nil.
 func (m *Machine) API(method, path string, body, result any) error {

@@ -38,7 +38,8 @@ type Options struct {
 
 // Machine is a node and its control plane. Only one exists per cache directory.
 type Machine struct {
-	leash io.WriteCloser // the keeper's standard input; nil when attached
+	keeper process
+	leash  io.WriteCloser // the keeper's standard input; nil when attached
 
 	apiOnce sync.Once
 	api     *http.Client
@@ -93,8 +94,8 @@ func (m *Machine) provision(options Options) error {
 
 // Attach finds the machine that another process kept.
 func Attach() (*Machine, error) {
-	m := new(Machine)
-	if _, ok := m.pid("keeper"); !ok {
+	m := &Machine{keeper: tracked("keeper")}
+	if !m.keeper.running() {
 		return nil, errors.New("no machine is up")
 	}
 	return m, nil
@@ -109,7 +110,12 @@ func (m *Machine) Keep() error {
 // Down ends the machine. Its logs stay until the next Up.
 func (m *Machine) Down() error {
 	m.hangUp()
-	return errors.Join(m.signal("keeper", syscall.SIGKILL), m.waitGone("qemu", time.Minute), os.RemoveAll(runFile("disk.qcow2")))
+	if !m.keeper.running() {
+		return nil
+	}
+	// The files come first: the keeper's end frees the lock, and then they are the next machine's.
+	qemu := m.process("qemu")
+	return errors.Join(os.RemoveAll(runFile("disk.qcow2")), m.keeper.signal(syscall.SIGKILL), qemu.wait("QEMU to end", time.Minute))
 }
 
 // Boot starts the node on the disk it was powered off with, and waits until it takes commands.
@@ -156,10 +162,7 @@ func (m *Machine) Events() (string, error) {
 }
 
 // On says whether the node has power.
-func (m *Machine) On() bool {
-	_, ok := m.pid("qemu")
-	return ok
-}
+func (m *Machine) On() bool { return m.process("qemu").running() }
 
 // PressButton presses the ACPI power button.
 func (m *Machine) PressButton() error {
@@ -187,7 +190,9 @@ func readUntil(r io.Reader, text string) error {
 }
 
 // WaitOff waits until the node has powered off. A reboot ends the same way, and Boot completes it.
-func (m *Machine) WaitOff(limit time.Duration) error { return m.waitGone("qemu", limit) }
+func (m *Machine) WaitOff(limit time.Duration) error {
+	return m.process("qemu").wait("the node to power off", limit)
+}
 
 // Save writes what explains a failure to dir: journals of every boot, status, pods, records and server logs.
 // It boots a node that is off.

@@ -54,9 +54,10 @@ func (m *Machine) startKeeper(held *os.File) error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("create namespaces (this needs root): %w", err)
 	}
-	if err := m.track("keeper", cmd); err != nil {
+	if err := track("keeper", cmd); err != nil {
 		return err
 	}
+	m.keeper = tracked("keeper")
 	// The route is where the API server looks for the kubelet.
 	_, err = m.Beside("sh", "-c", "ip link set lo up && ip route add local 10.0.2.15/32 dev lo src 127.0.0.1")
 	return err
@@ -77,47 +78,61 @@ func startTime(pid int) string {
 }
 
 // track notes a started process in a file, so that another program can attach to the machine.
-func (m *Machine) track(name string, cmd *exec.Cmd) error {
+func track(name string, cmd *exec.Cmd) error {
 	note := fmt.Appendf(nil, "%d %s", cmd.Process.Pid, startTime(cmd.Process.Pid))
 	go func() { _ = cmd.Wait() }() // only reaps: a failure shows in the process's log
 	return os.WriteFile(runFile(name+".pid"), note, 0o644)
 }
 
-// pid returns the id of a tracked process if it still runs.
-func (m *Machine) pid(name string) (int, bool) {
-	note, err := os.ReadFile(runFile(name + ".pid"))
-	id, started, _ := strings.Cut(string(note), " ")
-	pid, _ := strconv.Atoi(id)
-	return pid, err == nil && started != "" && startTime(pid) == started
+type process struct {
+	pid     int
+	started string
 }
 
-func (m *Machine) signal(name string, signal syscall.Signal) error {
-	if pid, ok := m.pid(name); ok {
-		return unix.Kill(pid, signal)
+func (p process) running() bool { return p.started != "" && startTime(p.pid) == p.started }
+
+func (p process) signal(signal syscall.Signal) error {
+	if !p.running() {
+		return nil
 	}
-	return nil
+	return unix.Kill(p.pid, signal)
 }
 
-func (m *Machine) waitGone(name string, limit time.Duration) error {
-	return poll(limit, name+" to end", func() error {
-		if _, ok := m.pid(name); ok {
+func (p process) wait(what string, limit time.Duration) error {
+	return poll(limit, what, func() error {
+		if p.running() {
 			return errors.New("still running")
 		}
 		return nil
 	})
 }
 
+// tracked returns the process noted under a name, or one that is not running.
+func tracked(name string) process {
+	note, _ := os.ReadFile(runFile(name + ".pid"))
+	id, started, _ := strings.Cut(string(note), " ")
+	pid, _ := strconv.Atoi(id)
+	return process{pid, started}
+}
+
+// process returns one of this machine's processes. Once the keeper has gone, the notes may be the next machine's.
+func (m *Machine) process(name string) process {
+	if p := tracked(name); m.keeper.running() {
+		return p
+	}
+	return process{}
+}
+
 // inside calls f on a thread whose sockets and children belong to the machine's namespaces.
 func (m *Machine) inside(f func() error) error {
-	pid, ok := m.pid("keeper")
-	if !ok {
+	if !m.keeper.running() {
 		return errors.New("no machine is up")
 	}
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread() // never unlocked, so the thread ends with this goroutine
 		for _, kind := range []string{"net", "pid"} {
-			fd, err := unix.Open(fmt.Sprintf("/proc/%d/ns/%s", pid, kind), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+			fd, err := unix.Open(fmt.Sprintf("/proc/%d/ns/%s", m.keeper.pid, kind), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 			if err == nil {
 				err = errors.Join(unix.Setns(fd, 0), unix.Close(fd))
 			}
@@ -151,7 +166,7 @@ func (m *Machine) start(name, program string, args ...string) error {
 	if err := errors.Join(m.inside(cmd.Start), log.Close()); err != nil {
 		return fmt.Errorf("start %s: %w", name, err)
 	}
-	return m.track(name, cmd)
+	return track(name, cmd)
 }
 
 // Beside runs a program of this host in the machine's network and returns its output.

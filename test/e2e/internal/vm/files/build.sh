@@ -37,6 +37,8 @@ mkdir -p image/layer/bin
 gcc -O2 -Wall -static -pthread -o image/layer/probe probe.c
 cp disk/bin/busybox image/layer/bin/
 for applet in $(disk/bin/busybox --list); do [[ -e image/layer/bin/$applet ]] || ln -s busybox "image/layer/bin/$applet"; done
+# critest looks for a process by name with pgrep, which Debian's busybox lacks.
+printf '#!/bin/sh\nexec pidof "$@"\n' | install /dev/stdin image/layer/bin/pgrep
 tar -C image/layer -cf image/layer.tar .
 add_image() { # NAME:TAG ENTRYPOINT
   printf '{"architecture":"amd64","os":"linux","config":{"Entrypoint":%s,"Env":["PATH=/bin","IMAGE=%s"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
