@@ -1,12 +1,11 @@
 package probe
 
 import (
-	"cmp"
 	"context"
 	"path/filepath"
 	"sync"
 
-	"github.com/lastout/lastout/cri"
+	"github.com/lastout/lastout/daemon"
 	"github.com/lastout/lastout/daemon/config"
 	"github.com/lastout/lastout/daemon/health"
 	"github.com/lastout/lastout/daemon/host"
@@ -39,12 +38,12 @@ func Facts(ctx context.Context, root string, cfg config.Config) health.Facts {
 		keeper := oom.NewKeeper(oom.Options{ProcRoot: "/proc", CgroupRoot: filepath.Join(root, "sys/fs/cgroup"), Log: quiet})
 		_, f.OOMErr = within(ctx, func(context.Context) (struct{}, error) { return struct{}{}, keeper.Check() })
 	})
-	f.Kubelet, f.KubeletErr = within(ctx, h.Kubelet)
 	wg.Go(func() {
 		_, f.RuntimeErr = within(ctx, func(ctx context.Context) (string, error) {
-			return runtimeName(ctx, root, cmp.Or(cfg.RuntimeSocket(), f.Kubelet.RuntimeSocket))
+			return runtimeName(ctx, root, cfg, h)
 		})
 	})
+	f.Kubelet, f.KubeletErr = within(ctx, h.Kubelet)
 	wg.Go(func() {
 		f.APIDenied, f.APIErr = within(ctx, func(ctx context.Context) ([]string, error) {
 			return apiClient(root, cfg, f.Kubelet).Denied(ctx, cfg.Node.Enabled && cfg.Node.Evict)
@@ -54,11 +53,10 @@ func Facts(ctx context.Context, root string, cfg config.Config) health.Facts {
 	return f
 }
 
-func runtimeName(ctx context.Context, root, socket string) (name string, err error) {
-	if socket == "" {
-		if socket, err = cri.Find(root); err != nil {
-			return "", err
-		}
+func runtimeName(ctx context.Context, root string, cfg config.Config, h *host.Host) (string, error) {
+	socket, err := daemon.RuntimeSocket(ctx, root, cfg, h)
+	if err != nil {
+		return "", err
 	}
 	client, err := runtimeClient(root, socket)
 	if err != nil {
