@@ -57,7 +57,7 @@ var builtIn = []Known{
 
 	// The agent's hook revokes the token that the app is still using.
 	{Name: "vault-agent", Class: ClassSecrets, Markers: []string{"vault.hashicorp.com/agent-inject-status"}, DeferPreStop: true},
-	{Name: "daprd", Class: ClassSecrets, Markers: []string{"dapr.io/sidecar-injected", "dapr.io/enabled=true"}},
+	{Name: "daprd", Class: ClassSecrets, Markers: []string{"dapr.io/sidecar-injected", "dapr.io/enabled=true"}, ExitsZero: true},
 	{Name: "cloud-sql-proxy", Class: ClassSecrets},
 	{Name: "cloudsql-proxy", Class: ClassSecrets},
 	{Name: "csql-*", Class: ClassSecrets, Markers: []string{"cloudsql.cloud.google.com/*"}, NeedsMarker: true},

@@ -11,6 +11,7 @@ const (
 	jobSettle = 2 * time.Second
 	// jobStartWait is how long finished apps wait for a sidecar that has not started.
 	jobStartWait = 30 * time.Second
+	maxJobStops  = 3
 )
 
 // selfManaged are labels of pods whose controller ends their sidecars itself.
@@ -57,8 +58,9 @@ type JobEnd struct {
 
 // FinishJob decides whether a pod is kept running by its sidecars alone. gate
 // says whether the kubelet reads exit codes through the gate. Native sidecars
-// are left to the kubelet, which stops them once the others have gone.
-func FinishJob(pod Pod, plan Plan, gate bool, now time.Time) JobEnd {
+// are left to the kubelet, which stops them once the others have gone. stops
+// counts the earlier stops of each sidecar, so as not to loop with the kubelet.
+func FinishJob(pod Pod, plan Plan, gate bool, now time.Time, stops map[string]int) JobEnd {
 	if plan.Ignored != "" || pod.Deleted || pod.Finished || !pod.SandboxReady ||
 		pod.firstMarker(selfManaged) != "" || !AppsDone(pod, plan) {
 		return JobEnd{}
@@ -81,7 +83,7 @@ func FinishJob(pod Pod, plan Plan, gate bool, now time.Time) JobEnd {
 			end.Retry = max(end.Retry, min(time.Second, appsEnded.Add(jobStartWait).Sub(now)))
 		case c.State == Stopped:
 			failed = failed || c.ExitCode == nil || *c.ExitCode != 0 && !c.restartsOn(*c.ExitCode, pod.RestartPolicy)
-		case restarts || !gate && !m.ExitsZero:
+		case restarts || stops[m.Name] >= maxJobStops || !gate && (!m.ExitsZero || stops[m.Name] > 0):
 			end.Left = append(end.Left, m.Name)
 		default:
 			// A start in the future means that the clock was set back.

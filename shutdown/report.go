@@ -44,6 +44,11 @@ type StepReport struct {
 	Pods []string `json:"pods"`
 }
 
+// Valid reports whether a report that was read from a file is fit to use.
+func (r NodeReport) Valid() bool {
+	return r.Method != "" && !r.Start.IsZero() && !slices.Contains(r.Pods, nil)
+}
+
 // Shifted returns a copy with every time moved by d, to change from one clock to another.
 func (r NodeReport) Shifted(d time.Duration) NodeReport {
 	r.Start, r.End = r.Start.Add(d), r.End.Add(d)

@@ -1,0 +1,260 @@
+package shutdown_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+var epoch = time.Unix(1000, 0).UTC()
+
+const forever = 1000 * time.Hour
+
+// nature is how a container behaves.
+type nature struct {
+	drain, hook time.Duration
+	// life is when it exits by itself.
+	life time.Duration
+}
+
+// world plays a termination out against containers of known natures.
+type world struct {
+	t       *shutdown.Termination
+	natures map[string]nature
+	now     time.Time
+	agenda  []happening
+	// resume says, for each step, whether the daemon restarts there.
+	resume func() bool
+
+	signals, kills, hooks map[string][]time.Time
+	exits                 map[string]time.Time
+	resumes               int
+}
+
+type happening struct {
+	at time.Time
+	// ours is lost when the daemon restarts.
+	ours bool
+	do   func()
+}
+
+func newWorld(t *shutdown.Termination, natures map[string]nature) *world {
+	w := &world{
+		t: t, natures: natures, now: t.Start, resume: func() bool { return false },
+		signals: map[string][]time.Time{}, kills: map[string][]time.Time{}, hooks: map[string][]time.Time{}, exits: map[string]time.Time{},
+	}
+	for _, m := range t.Plan.Members {
+		if life := natures[m.Name].life; life > 0 {
+			w.exitAfter(m.Name, life)
+		}
+	}
+	return w
+}
+
+func (w *world) after(d time.Duration, ours bool, do func()) {
+	w.agenda = append(w.agenda, happening{w.now.Add(d), ours, do})
+	slices.SortStableFunc(w.agenda, func(a, b happening) int { return a.at.Compare(b.at) })
+}
+
+func (w *world) exitAfter(name string, d time.Duration) {
+	w.after(d, false, func() {
+		if _, gone := w.exits[name]; !gone {
+			w.exits[name] = w.now
+			w.t.Exit(w.now, "id-"+name)
+		}
+	})
+}
+
+func (w *world) act(a shutdown.Action) {
+	w.t.Did(w.now, a)
+	switch name := a.Container; a.Verb {
+	case shutdown.RunHook:
+		w.hooks[name] = append(w.hooks[name], w.now)
+		takes := w.natures[name].hook
+		if a.Hook.Kind == shutdown.HookSleep {
+			takes = a.Hook.Sleep
+		}
+		w.after(takes, true, func() { w.t.Record(w.now, shutdown.HookDone, name, "") })
+	case shutdown.Signal:
+		w.signals[name] = append(w.signals[name], w.now)
+		w.exitAfter(name, w.natures[name].drain)
+	case shutdown.Kill:
+		w.kills[name] = append(w.kills[name], w.now)
+		w.exitAfter(name, 0)
+	case shutdown.Restart:
+	}
+}
+
+func (w *world) play(t interface{ Fatalf(string, ...any) }) {
+	for range 10_000 {
+		if w.resume() {
+			w.resumes++
+			saved, err := json.Marshal(w.t)
+			if w.t = new(shutdown.Termination); err != nil || json.Unmarshal(saved, w.t) != nil {
+				t.Fatalf("the termination does not survive a save: %v", err)
+			}
+			w.agenda = slices.DeleteFunc(w.agenda, func(h happening) bool { return h.ours })
+			w.t.Interrupt(w.now, "restart", true)
+		}
+		do, wake := w.t.Next(w.now)
+		for _, a := range do {
+			w.act(a)
+		}
+		switch {
+		case len(do) > 0:
+		case w.t.Done(w.now):
+			return
+		case !wake.After(w.now):
+			t.Fatalf("wake %v is not after now %v", wake, w.now)
+		case len(w.agenda) > 0 && !w.agenda[0].at.After(wake):
+			h := w.agenda[0]
+			w.agenda, w.now = w.agenda[1:], h.at
+			h.do()
+		default:
+			w.now = wake
+		}
+	}
+	t.Fatalf("the termination does not end")
+}
+
+func drawSpan(t *rapid.T, label string) time.Duration {
+	return rapid.OneOf(
+		rapid.SampledFrom([]time.Duration{0, time.Second, shutdown.Floor, forever}),
+		rapid.Map(rapid.IntRange(0, 40_000), func(ms int) time.Duration { return time.Duration(ms) * time.Millisecond }),
+	).Draw(t, label)
+}
+
+func drawPod(t *rapid.T) (shutdown.Pod, map[string]nature) {
+	pod := shutdown.Pod{
+		UID: "u", HasSpec: true, Annotations: map[string]string{},
+		Grace: time.Duration(rapid.IntRange(0, 60).Draw(t, "grace")) * time.Second,
+	}
+	natures := map[string]nature{}
+	var sidecars strings.Builder
+	var deferred []string
+	for i := range rapid.IntRange(1, 7).Draw(t, "containers") {
+		c := running(fmt.Sprint("c", i))
+		n := nature{drain: drawSpan(t, "drain")}
+		if rapid.IntRange(0, 4).Draw(t, "mortal") == 0 {
+			n.life = drawSpan(t, "life")
+		}
+		switch rapid.IntRange(0, 5).Draw(t, "hook") {
+		case 0:
+			c.PreStop, n.hook = &shutdown.Hook{Kind: shutdown.HookExec}, drawSpan(t, "takes")
+		case 1:
+			c.PreStop, n.hook = &shutdown.Hook{Kind: shutdown.HookHTTP}, drawSpan(t, "takes")
+		case 2:
+			c.PreStop = &shutdown.Hook{Kind: shutdown.HookSleep, Sleep: drawSpan(t, "sleep")}
+		}
+		switch role := rapid.IntRange(0, 3).Draw(t, "role"); {
+		case i == 0 || role == 0:
+		case role == 1:
+			c.Kind = shutdown.Native
+		default:
+			sidecars.WriteString(c.Name + rapid.SampledFrom([]string{",", ">"}).Draw(t, "then"))
+			if rapid.Bool().Draw(t, "deferred") {
+				deferred = append(deferred, c.Name)
+			}
+		}
+		pod.Containers, natures[c.Name] = append(pod.Containers, c), n
+	}
+	pod.Annotations["lastout/sidecars"] = sidecars.String()
+	pod.Annotations["lastout/defer-prestop"] = strings.Join(deferred, ",")
+	if rapid.Bool().Draw(t, "annotated") {
+		pod.Annotations["lastout/sidecar-grace"] = fmt.Sprint(rapid.IntRange(0, 70).Draw(t, "reserve"))
+	}
+	return pod, natures
+}
+
+// The seed of a failure is in its output; -rapid.seed repeats it.
+func TestAnyPodStopsInOrderAndInTime(t *testing.T) {
+	for range 30 { // rapid draws 100 pods each time
+		rapid.Check(t, func(t *rapid.T) {
+			pod, natures := drawPod(t)
+			plan := shutdown.Policy{}.Plan(pod)
+			w := newWorld(shutdown.Begin(plan, shutdown.TriggerNode, shutdown.Lastout, epoch), natures)
+			if rapid.Bool().Draw(t, "faulty") {
+				w.resume = func() bool { return w.resumes < 20 && rapid.IntRange(0, 3).Draw(t, "resume") == 0 }
+			}
+			w.play(t)
+			checkRules(t, w, plan)
+		})
+	}
+}
+
+func checkRules(t *rapid.T, w *world, plan shutdown.Plan) {
+	end := epoch.Add(plan.Grace)
+	earliestKill := end.Add(-plan.Reserve.Of(plan.Grace))
+	for _, m := range plan.Members {
+		name := m.Name
+		exit, gone := w.exits[name]
+		if !gone || exit.After(end.Add(shutdown.Floor)) {
+			t.Fatalf("%s exited at %v (%v), past the grace of %v and the floor", name, exit.Sub(epoch), gone, plan.Grace)
+		}
+		signals, kills := w.signals[name], w.kills[name]
+		if len(signals) > 1 || len(kills) > 1 || len(signals) == 0 && !exit.Equal(epoch.Add(w.natures[name].life)) {
+			t.Fatalf("%s got %d signals and %d kills", name, len(signals), len(kills))
+		}
+		if len(kills) == 1 && (len(signals) == 0 || kills[0].Sub(signals[0]) < shutdown.Floor || kills[0].Before(earliestKill)) {
+			t.Fatalf("%s was signalled at %v and killed at %v; the apps had until %v", name, signals, kills, earliestKill)
+		}
+		if len(w.hooks[name]) > 1+w.resumes {
+			t.Fatalf("%s's hook ran %d times", name, len(w.hooks[name]))
+		}
+		if m.PreStop != nil && !m.Deferred && plan.Grace > 0 && (len(w.hooks[name]) == 0 || !w.hooks[name][0].Equal(epoch)) {
+			t.Fatalf("%s's hook started at %v, not at the beginning", name, w.hooks[name])
+		}
+		if len(signals) == 0 {
+			continue
+		}
+		if m.Role == shutdown.App && m.PreStop != nil && plan.Reserve.Source != shutdown.ReserveAnnotated && w.resumes == 0 {
+			if hookEnd := epoch.Add(w.natures[name].hook + m.PreStop.Sleep); signals[0].Before(hookEnd) && signals[0].Before(end) {
+				t.Fatalf("the default reserve cut %s's hook at %v", name, signals[0].Sub(epoch))
+			}
+		}
+		for _, other := range plan.Members {
+			if other.Tier < m.Tier && signals[0].Before(end) && w.exits[other.Name].After(signals[0]) {
+				t.Fatalf("%s was signalled at %v, while %s had time left", name, signals[0].Sub(epoch), other.Name)
+			}
+		}
+	}
+	for _, r := range w.t.Summarize().Results {
+		if r.OutOfOrder || (r.Outcome == shutdown.OutcomeKilled) != (len(w.kills[r.Name]) == 1) {
+			t.Fatalf("the summary misreports %+v", r)
+		}
+	}
+}
+
+func TestAnyNodeFitsItsBudget(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var pods []shutdown.Pod
+		for i := range rapid.IntRange(1, 12).Draw(t, "pods") {
+			pods = append(pods, shutdown.Pod{
+				UID: fmt.Sprint(i), HasSpec: true, Grace: time.Duration(rapid.IntRange(0, 400).Draw(t, "grace")) * time.Second,
+				Name:   rapid.SampledFrom([]string{"web", "etcd-node"}).Draw(t, "name"),
+				Static: rapid.Bool().Draw(t, "static"), HostNetwork: rapid.Bool().Draw(t, "hostNetwork"),
+				Owner: shutdown.Owner{Kind: rapid.SampledFrom([]string{"", "DaemonSet"}).Draw(t, "owner")},
+			})
+		}
+		budget := time.Duration(rapid.IntRange(5, 900).Draw(t, "budget")) * time.Second
+		var total time.Duration
+		placed := 0
+		for _, step := range (shutdown.Policy{}).Steps(pods, budget, budget) {
+			total += step.Grace + shutdown.Floor
+			placed += len(step.Pods)
+			if step.Room < step.Grace+shutdown.Floor {
+				t.Fatalf("step %s has grace %v in a room of %v", step.Name, step.Grace, step.Room)
+			}
+		}
+		if total > budget-shutdown.NodeMargin || placed != len(pods) {
+			t.Fatalf("%d of %d pods take %v of %v", placed, len(pods), total, budget)
+		}
+	})
+}
