@@ -21,9 +21,10 @@ type credentials struct {
 	digest string
 }
 
-// credentials reads the files that old was made from, or else locates them.
+// credentials reads the files that old was made from. It locates them anew only
+// if the server refuses the watch: an outage is no reason to change names.
 func (c *Client) credentials(ctx context.Context, old *connection) (creds credentials, err error) {
-	if old != nil && c.Err() == nil {
+	if old != nil && !answered(c.Err()) {
 		creds.kubeconfig, creds.node = old.kubeconfig, old.node
 	} else if creds.kubeconfig, creds.node, err = c.opts.Locate(ctx); err != nil {
 		return creds, fmt.Errorf("find the API credentials: %w", err)

@@ -1,0 +1,141 @@
+package kube
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+func read(t *testing.T, text string) []shutdown.Pod {
+	t.Helper()
+	pods, err := ReadManifests("f.yaml", strings.NewReader(text))
+	if err != nil {
+		t.Fatalf("%q: %v", text, err)
+	}
+	return pods
+}
+
+const richPod = `kind: Pod
+metadata: {name: p, annotations: {lastout/sidecar-grace: 30, lastout/ignore: true}}
+spec:
+  priorityClassName: system-node-critical
+  overhead: {cpu: 10m}
+  initContainers:
+    - {name: native, restartPolicy: Always, args: [proxy, router], resources: {requests: {cpu: 0.1, memory: 10}}}
+    - {name: init, resources: {limits: {cpu: 1, memory: 5}}}
+  containers:
+    - &app
+      name: app
+      resources: {requests: {cpu: 200m, memory: 100}}
+    - <<: *app
+      name: hooked
+      fromTheFuture: 1
+      env: [{name: KRUISE_TERMINATE_SIDECAR_WHEN_JOB_EXIT, value: true}]
+      ports: [{name: web, containerPort: 80}]
+      lifecycle: {postStart: {}, preStop: {httpGet: {port: web, path: /quit}}}
+      restartPolicy: Never
+      restartPolicyRules: [{action: Restart, exitCodes: {operator: NotIn, values: [0]}}]
+`
+
+func TestConversion(t *testing.T) {
+	want := []shutdown.Pod{{
+		UID: "default/p", Namespace: "default", Name: "p", Grace: 30 * time.Second, HasSpec: true,
+		Annotations:   map[string]string{"lastout/sidecar-grace": "30", "lastout/ignore": "true"},
+		RestartPolicy: shutdown.RestartAlways, Priority: 2_000_001_000, NodeCritical: true, QoS: shutdown.Burstable,
+		Requests: shutdown.Requests{MilliCPU: 1110, Memory: 210},
+		Containers: []shutdown.Container{
+			{Name: "native", Kind: shutdown.Native, MemoryRequest: 10, Gateway: true},
+			{Name: "init", Kind: shutdown.Init, MemoryRequest: 5},
+			{Name: "app", MemoryRequest: 100},
+			{
+				Name: "hooked", MemoryRequest: 100, Checked: true, KruiseSidecar: true, RestartPolicy: shutdown.RestartNever,
+				RestartRules: []shutdown.RestartRule{{Codes: []int32{0}, Not: true}},
+				PreStop:      &shutdown.Hook{Kind: shutdown.HookHTTP, HTTP: &shutdown.HTTPGet{Port: 80, Path: "/quit"}},
+			},
+		},
+	}}
+	if diff := cmp.Diff(want, read(t, richPod), cmpopts.IgnoreFields(shutdown.Container{}, "Revision")); diff != "" {
+		t.Error(diff)
+	}
+	whole := read(t, "{kind: Pod, metadata: {name: p}, spec: {resources: {requests: {memory: 100}, limits: {cpu: 1, memory: 100}}, containers: [{name: a, resources: {requests: {memory: 30}}}]}}")[0]
+	if whole.QoS != shutdown.Guaranteed || whole.SharedMemory != 70 || whole.Requests != (shutdown.Requests{MilliCPU: 1000, Memory: 100}) {
+		t.Errorf("pod-level resources: %+v", whole)
+	}
+}
+
+func TestManifestsAsPeopleSaveThem(t *testing.T) {
+	const clean = "kind: Pod\nmetadata:\n  name: p\nspec:\n  containers:\n  - name: a\n"
+	const body = `"metadata": {"name": "p"}, "x": "\ud83d\ude00", "spec": {"containers": [{"name": "a"}]}}`
+	for _, text := range []string{
+		"\ufeff---\r\n" + strings.ReplaceAll(clean, "\n", "\r\n") + "---\r\n# end\r\n",
+		"kind: Service\n---\n{apiVersion: batch.volcano.sh/v1, kind: Job, spec: {}}\n---\n" + clean,
+		`{"kind": "List", "items": [{"kind": "Pod", ` + body + `]}`,
+		`{"kind": "Secret"} {"kind": "PodList", "items": [{` + body + `]}`,
+	} {
+		if diff := cmp.Diff(read(t, clean), read(t, text)); diff != "" {
+			t.Errorf("%q: %s", text, diff)
+		}
+	}
+	for kind, w := range workloads {
+		text := "spec: {containers: [{name: a}]}"
+		for i := range w.template {
+			text = w.template[len(w.template)-1-i] + ": {" + text + "}"
+		}
+		pod := read(t, "{kind: "+kind+", metadata: {name: w, namespace: ns}, "+text+"}")[0]
+		if pod.Key() != "ns/w" || pod.Owner.Kind != w.owner || len(pod.Containers) != 1 {
+			t.Errorf("%s: %+v", kind, pod)
+		}
+	}
+	example, err := os.ReadFile("../../examples/pod.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if plan := (shutdown.Policy{}).Plan(read(t, string(example))[0]); !plan.NeedsOrder() || len(plan.Warnings) > 0 {
+		t.Errorf("the example: %+v", plan)
+	}
+}
+
+func TestManifestMistakes(t *testing.T) {
+	const head = "kind: Pod\nmetadata: {name: p}\n"
+	for text, want := range map[string]string{
+		"":                                     "no pods here",
+		"kind: Service\n---\nkind: Deploymnet": `document 2: line 3: kind: "Deploymnet" is not a kind; did you mean Deployment?`,
+		"a: b":                                 "document 1: line 1: kind: missing",
+		"a: [":                                 "document 1: yaml: line 1",
+		"&a [*a]":                              "document 1: it is nested too deeply",
+		head + head:                            "document 1: line 3: kind: the key appears twice",
+		head + "spec: {contianers: []}":        "document 1: line 3: spec.contianers: unknown key; did you mean containers?",
+		head + "spec: {}":                      "document 1: line 3: spec.containers: missing",
+		head + "spec: {containers: []}":        "document 1: line 3: spec.containers: empty",
+		head + "spec: {containers: [{}]}":      "document 1: line 3: spec.containers[0].name: missing",
+		head + "spec: {overhead: {cpu: x}}":    "document 1: line 3: spec.overhead.cpu: not a quantity",
+		head + "spec: {priority: high}":        "document 1: line 3: spec.priority: not a whole number",
+		"kind: Job\nspec: {tempalte: {}}":      "document 1: line 2: spec.tempalte: unknown key; did you mean template?",
+	} {
+		if _, err := ReadManifests("f.yaml", strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), "f.yaml: "+want) {
+			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func FuzzReadManifests(f *testing.F) {
+	f.Add(richPod)
+	f.Add(`{"kind": "PodList", "items": [null, {"spec": 1}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		pods, err := ReadManifests("f", strings.NewReader(text))
+		if (err == nil) == (len(pods) == 0) {
+			t.Fatalf("%d pods and error %v", len(pods), err)
+		}
+		for _, pod := range pods {
+			if pod.Name == "" || len(pod.Containers) == 0 || pod.Grace < 0 {
+				t.Errorf("accepted %+v", pod)
+			}
+		}
+	})
+}

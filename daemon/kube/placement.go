@@ -1,0 +1,116 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// placed is what is read of a Node or a DaemonSet.
+type placed struct {
+	Metadata struct {
+		Labels            map[string]string `json:"labels"`
+		DeletionTimestamp string            `json:"deletionTimestamp"`
+	} `json:"metadata"`
+	Spec struct {
+		Template struct {
+			Spec struct {
+				NodeSelector map[string]string `json:"nodeSelector"`
+			} `json:"spec"`
+		} `json:"template"`
+	} `json:"spec"`
+}
+
+// WatchNodeLabels reports this node's labels, at first and after each change to
+// the node, until ctx ends.
+func (c *Client) WatchNodeLabels(ctx context.Context, report func(labels map[string]string)) {
+	c.follow(ctx, "/api/v1/nodes", func(conn *connection) string { return conn.node }, func(node *placed) {
+		if node != nil {
+			report(node.Metadata.Labels)
+		}
+	})
+}
+
+// WatchDaemonSet reports a DaemonSet's node selector, at first and after each
+// change, until ctx ends. exists is false only on the server's word that it is
+// deleted, never because of an error. A watch that is open outlives the
+// permission that opened it, so it also sees a deletion that takes that away.
+func (c *Client) WatchDaemonSet(ctx context.Context, namespace, name string, report func(exists bool, nodeSelector map[string]string)) {
+	c.follow(ctx, "/apis/apps/v1/namespaces/"+namespace+"/daemonsets", func(*connection) string { return name }, func(set *placed) {
+		if set == nil || set.Metadata.DeletionTimestamp != "" {
+			report(false, nil)
+		} else {
+			report(true, set.Spec.Template.Spec.NodeSelector)
+		}
+	})
+}
+
+// follow reports one object of a collection, or nil while there is none.
+func (c *Client) follow(ctx context.Context, collection string, name func(*connection) string, report func(*placed)) {
+	ctx = withLog(ctx, c.opts.Log)
+	for failing := false; ctx.Err() == nil; {
+		conn, err := c.refresh(ctx)
+		if err == nil {
+			err = c.followOnce(ctx, conn, collection, "metadata.name="+name(conn), report)
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			c.opts.Log.Warn("cannot watch; trying again", "resource", collection, "error", err)
+		}
+		// After a watch's ordinary end, a long pause could miss the last event that we may see.
+		if failing = err != nil; failing {
+			sleep(ctx, c.timing.lastRetry)
+		} else {
+			sleep(ctx, c.timing.firstRetry)
+		}
+	}
+}
+
+func (c *Client) followOnce(ctx context.Context, conn *connection, collection, selector string, report func(*placed)) error {
+	var list struct {
+		Metadata struct {
+			ResourceVersion string `json:"resourceVersion"`
+		} `json:"metadata"`
+		Items []*placed `json:"items"`
+	}
+	body, err := conn.Get().AbsPath(collection).Param("fieldSelector", selector).
+		SetHeader("Accept", runtime.ContentTypeJSON).Timeout(c.timing.call).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &list)
+	}
+	switch {
+	case err != nil:
+		return err
+	case list.Metadata.ResourceVersion == "":
+		return errors.New("the answer is not a list")
+	case len(list.Items) == 0:
+		report(nil)
+	default:
+		report(list.Items[0])
+	}
+
+	stream, err := conn.Get().AbsPath(collection).Param("fieldSelector", selector).Param("watch", "true").
+		Param("resourceVersion", list.Metadata.ResourceVersion).SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = stream.Close() }()
+	for events := json.NewDecoder(stream); ; {
+		var event struct {
+			Type   string `json:"type"`
+			Object placed `json:"object"`
+		}
+		switch err := events.Decode(&event); {
+		case errors.Is(err, io.EOF), event.Type == "ERROR":
+			return nil
+		case err != nil:
+			return err
+		case event.Type == "DELETED":
+			report(nil)
+		case event.Type == "ADDED", event.Type == "MODIFIED":
+			report(&event.Object)
+		}
+	}
+}

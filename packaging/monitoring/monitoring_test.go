@@ -1,0 +1,79 @@
+// Package monitoring_test checks the dashboard and rules against the daemon's metrics.
+package monitoring_test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func contents(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func promtool(t *testing.T, args ...string) {
+	t.Helper()
+	if _, err := exec.LookPath("promtool"); err != nil && os.Getenv("CI") == "" {
+		t.Skip("promtool is missing: install Prometheus")
+	}
+	if out, err := exec.CommandContext(t.Context(), "promtool", args...).CombinedOutput(); err != nil {
+		t.Errorf("promtool: %v\n%s", err, out)
+	}
+}
+
+func TestRules(t *testing.T) { promtool(t, "test", "rules", "rules_test.yaml") }
+
+func TestDashboardQueriesParse(t *testing.T) {
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	if err := json.Unmarshal([]byte(contents(t, "dashboard.json")), &dashboard); err != nil {
+		t.Fatal(err)
+	}
+	expand := strings.NewReplacer("$__range", "1h", "$__rate_interval", "1m", "$instance", ".*", "$namespace", ".*")
+	rules := "groups:\n- name: dashboard\n  rules:\n"
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			rules += "  - record: panel\n    expr: |\n      " + expand.Replace(target.Expr) + "\n"
+		}
+	}
+	path := filepath.Join(t.TempDir(), "rules.yaml")
+	if err := os.WriteFile(path, []byte(rules), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	promtool(t, "check", "rules", "--lint=none", path)
+}
+
+func TestMetricsExistAndAreDocumented(t *testing.T) {
+	page := contents(t, "../../daemon/internal/metrics/testdata/page.txt")
+	used := contents(t, "dashboard.json") + contents(t, "rules.yaml")
+	for _, m := range regexp.MustCompile(`[^:](lastout_\w+)`).FindAllStringSubmatch(used, -1) {
+		if !regexp.MustCompile(`(?m)^` + m[1] + `[{ ]`).MatchString(page) {
+			t.Errorf("the daemon does not export %s", m[1])
+		}
+	}
+	manual := contents(t, "../../docs/metrics.md")
+	for _, m := range regexp.MustCompile(`# TYPE lastout_(\w+)`).FindAllStringSubmatch(page, -1) {
+		if !strings.Contains(manual, "`"+m[1]+"`") {
+			t.Errorf("the manual lacks %s", m[1])
+		}
+	}
+}
+
+func TestAlertsHaveRunbookAndTest(t *testing.T) {
+	runbook, tests := contents(t, "../../docs/runbook.md"), contents(t, "rules_test.yaml")
+	for _, m := range regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(contents(t, "rules.yaml"), -1) {
+		if !strings.Contains(runbook, "## "+m[1]+"\n") || !strings.Contains(tests, "- alertname: "+m[1]+"\n") {
+			t.Errorf("%s needs a runbook entry and a test in which it fires", m[1])
+		}
+	}
+}
