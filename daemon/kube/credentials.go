@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -24,7 +25,7 @@ type credentials struct {
 // credentials reads the files that old was made from. It locates them anew only
 // if the server refuses the watch: an outage is no reason to change names.
 func (c *Client) credentials(ctx context.Context, old *connection) (creds credentials, err error) {
-	if old != nil && !answered(c.Err()) {
+	if last := c.Err(); old != nil && !apierrors.IsForbidden(last) && !apierrors.IsUnauthorized(last) {
 		creds.kubeconfig, creds.node = old.kubeconfig, old.node
 	} else if creds.kubeconfig, creds.node, err = c.opts.Locate(ctx); err != nil {
 		return creds, fmt.Errorf("find the API credentials: %w", err)
