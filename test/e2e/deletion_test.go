@@ -31,15 +31,17 @@ func deletion(e env) {
 
 	// The pods with deadlines go first, while the node is quiet enough to keep them.
 	e.mark("begin")
-	e.delete("reserve", "native", "plain")
+	e.delete("both", "reserve", "native", "plain")
 	e.deleteWithGrace("short", 12)
 	e.deleteWithGrace("force", 0)
-	e.waitGone("short", "reserve", "native", "plain")
+	e.waitGone("both", "short", "reserve", "native", "plain")
 
 	e.mark("second-round")
-	deleted := []string{"delete", "sleep", "http", "exec", "deferred", "both"}
+	deleted := []string{"delete", "sleep", "http", "exec", "deferred"}
 	e.delete(deleted...)
 	e.evict("evict")
+	e.await("exit", "http/app", "exec/app", "deferred/vault-agent")
+	// Starting a pod beside all those stops would overload an emulated containerd.
 	e.patch("deployments/rollout", `{"spec":{"template":{"metadata":{"annotations":{"revision":"2"}}}}}`)
 	e.waitGone(append(deleted, "evict", old)...)
 
