@@ -102,6 +102,9 @@ func (s *step) sequence() {
 	cleared, skipped := true, false
 	for i, tier := range tiers {
 		deadline := s.Deadline.Add(-keptAfter(i, len(tiers)-1, reserve))
+		if !slices.ContainsFunc(s.all, func(c *progress) bool { return c.Role == Sidecar && !c.gone() }) {
+			deadline = s.Deadline // no sidecar is left to use the reserve
+		}
 		turn := turn{open: cleared || timeUp, deadline: deadline, sure: !skipped}
 		switch {
 		case i == 0:
@@ -157,7 +160,9 @@ func (s *step) tiers() [][]*progress {
 }
 
 // fullReserve is the reserve before any hook has shrunk it.
-func (t *Termination) fullReserve() time.Duration { return t.Plan.Reserve.Of(t.Deadline.Sub(t.Start)) }
+func (t *Termination) fullReserve() time.Duration {
+	return t.Plan.Reserve.Of(min(t.Plan.Grace, t.Deadline.Sub(t.Start)))
+}
 
 func (s *step) reserve() time.Duration {
 	reserve := s.fullReserve()
