@@ -1,0 +1,174 @@
+// Package store keeps the daemon's documents as files: each one versioned,
+// bounded and replaced atomically, so that a fault costs one document at most.
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const (
+	// version is the format of every document. A change to any stored type that
+	// old files would not decode into needs a new version, and a migration in Load.
+	version = 1
+	maxSize = 32 << 20
+	suffix  = ".json"
+)
+
+type envelope[T any] struct {
+	Version int `json:"version"`
+	Data    T   `json:"data"`
+}
+
+// Dir is a directory of documents. One goroutine at a time may save each name.
+type Dir struct {
+	path    string
+	durable bool
+
+	mu     sync.Mutex
+	failed map[string]error // by name, until that document is saved or removed; guarded by mu
+}
+
+// Volatile returns a directory whose documents need only outlive the process.
+func Volatile(path string) *Dir { return &Dir{path: path, failed: map[string]error{}} }
+
+// Durable returns a directory whose documents outlive a power cut.
+func Durable(path string) *Dir { return &Dir{path: path, durable: true, failed: map[string]error{}} }
+
+// file escapes the name, which may come from a pod.
+func (d *Dir) file(name string) string { return filepath.Join(d.path, url.PathEscape(name)+suffix) }
+
+// Save replaces a document. A failure leaves the old one, and shows in [Dir.Err].
+func Save[T any](d *Dir, name string, data T) {
+	body, err := json.Marshal(envelope[T]{version, data})
+	if err == nil && len(body) > maxSize {
+		err = errors.New("it is larger than 32 MiB")
+	}
+	if err == nil {
+		err = d.write(d.file(name), body)
+	}
+	if err != nil {
+		err = fmt.Errorf("saving in %s: %w", d.path, cause(err))
+	}
+	d.note(name, err)
+}
+
+// cause drops the file's name, so that one full disk is one problem.
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+func (d *Dir) write(path string, body []byte) error {
+	if err := os.MkdirAll(d.path, 0o700); err != nil {
+		return err
+	}
+	// A fixed name means that crashes cannot pile up temporary files.
+	temp := path + ".new"
+	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(body)
+	if err == nil {
+		err = d.sync(f)
+	}
+	if closeErr := f.Close(); err == nil {
+		err = closeErr
+	}
+	if err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.Remove(temp)
+		return err
+	}
+	if !d.durable {
+		return nil
+	}
+	dir, err := os.Open(d.path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+func (d *Dir) sync(f *os.File) error {
+	if !d.durable {
+		return nil
+	}
+	return f.Sync()
+}
+
+// Load reads a document. found is false, with no error, if there is none.
+func Load[T any](d *Dir, name string) (data T, found bool, err error) {
+	f, err := os.Open(d.file(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return data, false, nil
+	} else if err != nil {
+		return data, false, err
+	}
+	defer func() { _ = f.Close() }()
+	var doc envelope[json.RawMessage]
+	if err := json.NewDecoder(io.LimitReader(f, maxSize)).Decode(&doc); err != nil {
+		return data, false, fmt.Errorf("%s is damaged: %w", f.Name(), err)
+	}
+	if doc.Version != version {
+		return data, false, fmt.Errorf("%s has format version %d, and this release reads version %d", f.Name(), doc.Version, version)
+	}
+	var decoded T
+	if err := json.Unmarshal(doc.Data, &decoded); err != nil {
+		return data, false, fmt.Errorf("%s is damaged: %w", f.Name(), err)
+	}
+	return decoded, true, nil
+}
+
+// Remove deletes a document, if it exists.
+func (d *Dir) Remove(name string) {
+	// What cannot be removed is found to be stale when it is next read.
+	_ = os.Remove(d.file(name))
+	d.note(name, nil)
+}
+
+// Names lists the documents whose names begin with prefix.
+func (d *Dir) Names(prefix string) []string {
+	entries, _ := os.ReadDir(d.path) // no directory, no documents
+	var names []string
+	for _, e := range entries {
+		escaped, ok := strings.CutSuffix(e.Name(), suffix)
+		if name, err := url.PathUnescape(escaped); ok && err == nil && strings.HasPrefix(name, prefix) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (d *Dir) note(name string, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if delete(d.failed, name); err != nil {
+		d.failed[name] = err
+	}
+}
+
+// Err returns why a document is not up to date, or nil if all are.
+func (d *Dir) Err() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.failed) == 0 {
+		return nil
+	}
+	return d.failed[slices.Min(slices.Collect(maps.Keys(d.failed)))]
+}

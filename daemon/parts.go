@@ -1,0 +1,106 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/lastout/lastout/cri"
+	"github.com/lastout/lastout/daemon/config"
+	"github.com/lastout/lastout/daemon/host"
+	"github.com/lastout/lastout/daemon/kube"
+	"github.com/lastout/lastout/shutdown"
+	"github.com/lastout/lastout/shutdown/logind"
+)
+
+// Parts are everything outside the process that the daemon works with. [Serve]
+// fills them in for a real node.
+type Parts struct {
+	Version string
+	Log     *slog.Logger
+	// Level, if not nil, follows the config's log level.
+	Level  *slog.LevelVar
+	Config ConfigSource
+	// Reload makes the daemon read its config again.
+	Reload <-chan struct{}
+
+	// Dial connects to the container runtime.
+	Dial     func(context.Context) (net.Conn, error)
+	Exits    cri.Exits
+	Logind   Logind
+	API      API
+	Host     Host
+	Notifier Notifier
+	// Uptime reads a clock that never steps and that outlives the process.
+	Uptime func() time.Duration
+
+	// Gate, Control and Metrics are served if they are not nil, and then closed.
+	Gate, Control, Metrics net.Listener
+	// IsKubelet, if not nil, replaces the gate's own test of who is calling.
+	IsKubelet func(net.Conn) bool
+
+	// RunDir is emptied by a reboot, and StateDir is not.
+	RunDir, StateDir     string
+	ProcRoot, CgroupRoot string
+	// OwnPodUID is set if the daemon runs in a pod, which it then never stops.
+	OwnPodUID string
+	// Vendor is the machine's maker, from DMI.
+	Vendor string
+	// ClaimErr, if set, says which other daemon acts on this node. ListenErr says
+	// why Control or Metrics is nil.
+	ClaimErr, ListenErr error
+}
+
+// ConfigSource is where the config comes from. [config.Source] is one.
+type ConfigSource interface {
+	Read() ([]byte, error)
+	Parse(file []byte) (config.Config, error)
+}
+
+// Logind is the delay lock and the shutdown signal. [logind.Lock] is one.
+type Logind interface {
+	Run(context.Context)
+	Hold(bool)
+	State() logind.State
+	Changed() <-chan struct{}
+	Refresh(context.Context) logind.State
+}
+
+// API is the API server. [kube.Client] is one.
+type API interface {
+	Watch(ctx context.Context, update func(changed []shutdown.Pod, gone []string, complete bool))
+	Err() error
+	Denied(ctx context.Context, evict bool) ([]string, error)
+	NodeNotReady(context.Context) error
+	PodNotReady(context.Context, shutdown.Pod) error
+	FailPod(context.Context, shutdown.Pod) error
+	Evict(ctx context.Context, pod shutdown.Pod, grace time.Duration) error
+	Cordon(context.Context) error
+	Uncordon(context.Context) error
+	PodEvent(shutdown.Pod, kube.Event)
+	NodeEvent(context.Context, kube.Event) error
+}
+
+// Host is systemd and the node's files. [host.Host] is one.
+type Host interface {
+	Kubelet(context.Context) (host.Kubelet, error)
+	GateState(context.Context) host.GateState
+	RaiseDelay(ctx context.Context, want time.Duration) error
+	DelaySource() (file string, value time.Duration, ok bool)
+	SystemdVersion(context.Context) (int, error)
+	ScopesOrdered() bool
+	Fence(ctx context.Context, unit string, expiry time.Duration) error
+	Unfence(ctx context.Context, unit string) error
+	Stopping(context.Context) bool
+	Sync(context.Context)
+	VolumesMounted(podUIDs []string) func() bool
+}
+
+// Notifier is the daemon's supervisor. [host.Notifier] is one.
+type Notifier interface {
+	Ready()
+	Alive()
+	ExtendStop(time.Duration)
+	WatchdogInterval() time.Duration
+}
