@@ -1,0 +1,204 @@
+package kit
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lastout/lastout/daemon/kube"
+	"github.com/lastout/lastout/shutdown"
+)
+
+// APIMode is how the API server behaves.
+type APIMode int
+
+// The modes. An API server that is down or hung delivers no events, and lists
+// afresh when it is back.
+const (
+	APIUp APIMode = iota
+	APIDown
+	APIHung
+)
+
+var errAPIDown = errors.New("the API server is down")
+
+// API is the API server, as one node sees it.
+type API struct {
+	onEvict func(uid string, grace time.Duration)
+	wake    chan struct{}
+
+	mu      sync.Mutex // guards the rest
+	mode    APIMode
+	lag     time.Duration
+	specs   map[string]shutdown.Pod
+	dirty   map[string]bool
+	relist  bool
+	refused map[string]bool
+	writes  []string
+}
+
+func newAPI() *API {
+	return &API{wake: make(chan struct{}, 1), specs: map[string]shutdown.Pod{}, dirty: map[string]bool{}, refused: map[string]bool{}}
+}
+
+func (a *API) edit(edit func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	edit()
+	select {
+	case a.wake <- struct{}{}:
+	default:
+	}
+}
+
+// SetMode changes the server's behaviour.
+func (a *API) SetMode(mode APIMode) { a.edit(func() { a.mode, a.relist = mode, true }) }
+
+// SetLag delays the daemon's watch, but not the kubelet's.
+func (a *API) SetLag(lag time.Duration) { a.edit(func() { a.lag = lag }) }
+
+// RefuseEviction gives a pod a disruption budget that is used up.
+func (a *API) RefuseEviction(uid string) { a.edit(func() { a.refused[uid] = true }) }
+
+// Edit changes a pod's spec.
+func (a *API) Edit(uid string, edit func(*shutdown.Pod)) {
+	spec := a.spec(uid)
+	spec.Containers = slices.Clone(spec.Containers)
+	edit(&spec)
+	a.set(spec)
+}
+
+// Writes lists what the daemon has written, such as "evict web" or "event web BadAnnotation".
+func (a *API) Writes() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.writes)
+}
+
+func (a *API) set(spec shutdown.Pod) {
+	a.edit(func() { a.specs[spec.UID], a.dirty[spec.UID] = spec, true })
+}
+
+func (a *API) remove(uid string) {
+	a.edit(func() {
+		delete(a.specs, uid)
+		a.dirty[uid] = true
+	})
+}
+
+func (a *API) spec(uid string) shutdown.Pod {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.specs[uid]
+}
+
+// Watch implements daemon.API.
+func (a *API) Watch(ctx context.Context, update func(changed []shutdown.Pod, gone []string, complete bool)) {
+	a.edit(func() { a.relist = true })
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.wake:
+		}
+		a.mu.Lock()
+		up, lag, complete, uids := a.mode == APIUp, a.lag, a.relist, slices.Sorted(maps.Keys(a.dirty))
+		if complete {
+			uids = slices.Sorted(maps.Keys(a.specs))
+		}
+		var changed []shutdown.Pod
+		var gone []string
+		for _, uid := range uids {
+			if spec, ok := a.specs[uid]; ok {
+				changed = append(changed, spec)
+			} else {
+				gone = append(gone, uid)
+			}
+		}
+		a.relist = !up
+		clear(a.dirty)
+		a.mu.Unlock()
+		if up && sleep(ctx, lag) {
+			update(changed, gone, complete)
+		}
+	}
+}
+
+// Err implements daemon.API.
+func (a *API) Err() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.mode == APIDown {
+		return errAPIDown
+	}
+	return nil // a hung server has not been found out yet
+}
+
+func (a *API) write(ctx context.Context, what string) error {
+	a.mu.Lock()
+	mode := a.mode
+	if mode == APIUp {
+		a.writes = append(a.writes, what)
+	}
+	a.mu.Unlock()
+	switch mode {
+	case APIDown:
+		return errAPIDown
+	case APIHung:
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	return nil
+}
+
+// Denied implements daemon.API. Everything is allowed.
+func (*API) Denied(context.Context, bool) ([]string, error) { return nil, nil }
+
+// NodeNotReady implements daemon.API.
+func (a *API) NodeNotReady(ctx context.Context) error { return a.write(ctx, "node not ready") }
+
+// PodNotReady implements daemon.API.
+func (a *API) PodNotReady(ctx context.Context, pod shutdown.Pod) error {
+	return a.write(ctx, "not ready "+pod.Name)
+}
+
+// FailPod implements daemon.API.
+func (a *API) FailPod(ctx context.Context, pod shutdown.Pod) error {
+	return a.write(ctx, "fail "+pod.Name)
+}
+
+// Evict implements daemon.API.
+func (a *API) Evict(ctx context.Context, pod shutdown.Pod, grace time.Duration) error {
+	a.mu.Lock()
+	refused := a.refused[pod.UID]
+	a.mu.Unlock()
+	if refused {
+		return errors.New("the disruption budget refuses")
+	}
+	err := a.write(ctx, "evict "+pod.Name)
+	if err == nil {
+		a.onEvict(pod.UID, max(grace.Truncate(time.Second), time.Second))
+	}
+	return err
+}
+
+// Cordon implements daemon.API.
+func (a *API) Cordon(ctx context.Context) error { return a.write(ctx, "cordon") }
+
+// Uncordon implements daemon.API.
+func (a *API) Uncordon(ctx context.Context) error { return a.write(ctx, "uncordon") }
+
+// PodEvent implements daemon.API.
+func (a *API) PodEvent(pod shutdown.Pod, e kube.Event) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.writes = append(a.writes, "event "+pod.Name+" "+e.Reason)
+}
+
+// NodeEvent implements daemon.API.
+func (a *API) NodeEvent(ctx context.Context, e kube.Event) error {
+	return a.write(ctx, "event node "+e.Reason)
+}

@@ -1,0 +1,237 @@
+package kit
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	requestTimeout = 2 * time.Minute
+	// reaction is the time that the kubelet takes to act on a deletion.
+	reaction = 20 * time.Millisecond
+	// httpHookTakes is how long every httpGet hook that the kubelet runs lasts.
+	httpHookTakes = 3 * time.Second
+)
+
+// Kubelet makes the calls that a real one makes to stop pods and containers. It
+// starts nothing by itself.
+type Kubelet struct {
+	// CRI is the kubelet's connection.
+	CRI runtimeapi.RuntimeServiceClient
+
+	api  *API
+	conn *grpc.ClientConn
+	wg   sync.WaitGroup
+
+	mu      sync.Mutex      // guards the rest
+	ctx     context.Context // ended while the kubelet is stopped
+	cancel  context.CancelFunc
+	pending map[string]*kill
+}
+
+type kill struct {
+	grace time.Duration
+	done  chan struct{}
+}
+
+func newKubelet(api *API, dial func(context.Context) (net.Conn, error)) *Kubelet {
+	conn, err := grpc.NewClient("passthrough:///kubelet",
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx) }),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(16<<20)),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, MaxDelay: 3 * time.Second},
+			MinConnectTimeout: 5 * time.Second,
+		}))
+	if err != nil {
+		panic(err)
+	}
+	k := &Kubelet{CRI: runtimeapi.NewRuntimeServiceClient(conn), api: api, conn: conn, pending: map[string]*kill{}}
+	k.Start()
+	return k
+}
+
+// Start starts the kubelet. It begins each unfinished termination afresh.
+func (k *Kubelet) Start() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.ctx != nil && k.ctx.Err() == nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	k.ctx, k.cancel = ctx, cancel
+	k.wg.Go(func() {
+		for ok := true; ok; ok = sleep(ctx, time.Second) {
+			// A stand-in for the relist, which is how the gate knows of the kubelet.
+			_, _ = k.CRI.Version(ctx, &runtimeapi.VersionRequest{})
+		}
+	})
+	for uid, kill := range k.pending {
+		k.wg.Go(func() { k.terminate(ctx, uid, kill) })
+	}
+}
+
+// Stop stops the kubelet, which cuts its calls off.
+func (k *Kubelet) Stop() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.cancel()
+}
+
+// Up reports whether the kubelet runs.
+func (k *Kubelet) Up() bool { return k.context().Err() == nil }
+
+func (k *Kubelet) context() context.Context {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.ctx
+}
+
+func (k *Kubelet) close() {
+	k.Stop()
+	k.wg.Wait()
+	_ = k.conn.Close()
+}
+
+// Create creates and starts a container.
+func (k *Kubelet) Create(req *runtimeapi.CreateContainerRequest) error {
+	created, err := k.CRI.CreateContainer(k.context(), req)
+	if err == nil {
+		_, err = k.CRI.StartContainer(k.context(), &runtimeapi.StartContainerRequest{ContainerId: created.GetContainerId()})
+	}
+	return err
+}
+
+// Kill terminates a pod. Called without a deletion, it is an eviction by the
+// kubelet itself. The channel closes once the sandbox has been stopped.
+func (k *Kubelet) Kill(uid string, grace time.Duration) <-chan struct{} {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.pending[uid] == nil {
+		ctx, kill := k.ctx, &kill{grace, make(chan struct{})}
+		k.pending[uid] = kill
+		k.wg.Go(func() { k.terminate(ctx, uid, kill) })
+	}
+	return k.pending[uid].done
+}
+
+func (k *Kubelet) terminate(ctx context.Context, uid string, kill *kill) {
+	for pause := reaction; sleep(ctx, pause); pause = 10 * time.Second {
+		if k.killPod(ctx, uid, kill.grace) != nil {
+			continue
+		}
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.pending[uid] == kill {
+			delete(k.pending, uid)
+			k.api.remove(uid)
+			close(kill.done)
+		}
+		return
+	}
+}
+
+func (k *Kubelet) running(ctx context.Context, uid string) (map[string]string, error) {
+	list, err := k.CRI.ListContainers(ctx, &runtimeapi.ListContainersRequest{})
+	ids := map[string]string{}
+	for _, c := range list.GetContainers() {
+		if c.GetLabels()["io.kubernetes.pod.uid"] == uid && c.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING {
+			ids[c.GetMetadata().GetName()] = c.GetId()
+		}
+	}
+	return ids, err
+}
+
+func (k *Kubelet) killPod(ctx context.Context, uid string, grace time.Duration) error {
+	spec := k.api.spec(uid)
+	ids, err := k.running(ctx, uid)
+	sandboxes, sandboxErr := k.CRI.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
+	if err := errors.Join(err, sandboxErr); err != nil {
+		return err
+	}
+	containers := slices.DeleteFunc(slices.Clone(spec.Containers), func(c shutdown.Container) bool { return ids[c.Name] == "" })
+	stopped, errs := make([]chan struct{}, len(containers)), make([]error, len(containers))
+	for i := range stopped {
+		stopped[i] = make(chan struct{})
+	}
+	var all sync.WaitGroup
+	for i, c := range containers {
+		// A native sidecar waits for every regular container, and for later natives.
+		var before []chan struct{}
+		for j, other := range containers {
+			if c.Kind == shutdown.Native && (other.Kind != shutdown.Native || j > i) {
+				before = append(before, stopped[j])
+			}
+		}
+		all.Go(func() {
+			if errs[i] = k.killContainer(ctx, c, ids[c.Name], grace, before); errs[i] == nil {
+				close(stopped[i])
+			}
+		})
+	}
+	all.Wait()
+	// Even after errors, which is what makes a failing gate dangerous.
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	for _, s := range sandboxes.GetItems() {
+		if s.GetMetadata().GetUid() == uid {
+			_, err := k.CRI.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: s.GetId()})
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// KillContainer stops one container, as after a failed liveness probe.
+func (k *Kubelet) KillContainer(uid, name string) error {
+	ctx, spec := k.context(), k.api.spec(uid)
+	ids, err := k.running(ctx, uid)
+	if err != nil {
+		return err
+	}
+	c, _ := spec.Container(name)
+	return k.killContainer(ctx, c, ids[name], spec.Grace, nil)
+}
+
+func (k *Kubelet) killContainer(ctx context.Context, c shutdown.Container, id string, grace time.Duration, before []chan struct{}) error {
+	start := time.Now()
+	inGrace, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	if hook := c.PreStop; hook != nil {
+		ended := make(chan struct{})
+		k.wg.Go(func() {
+			defer close(ended)
+			switch hook.Kind {
+			case shutdown.HookExec:
+				_, _ = k.CRI.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: id, Cmd: hook.Command}) // a failure does not block the stop
+			case shutdown.HookSleep:
+				sleep(ctx, hook.Sleep)
+			case shutdown.HookHTTP:
+				sleep(ctx, httpHookTakes)
+			}
+		})
+		before = append([]chan struct{}{ended}, before...)
+	}
+	for _, done := range before {
+		select {
+		case <-done:
+		case <-inGrace.Done():
+		}
+	}
+	timeout := max(shutdown.Floor, grace-time.Since(start).Truncate(time.Second))
+	ctx, cancel = context.WithTimeout(ctx, requestTimeout+timeout)
+	defer cancel()
+	_, err := k.CRI.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: id, Timeout: int64(timeout / time.Second)})
+	return err
+}

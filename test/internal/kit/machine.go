@@ -1,0 +1,152 @@
+package kit
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/lastout/lastout/daemon/host"
+	"github.com/lastout/lastout/shutdown/logind"
+)
+
+// Machine is logind and systemd. The lock outlives the daemon, as it does in
+// systemd's descriptor store.
+type Machine struct {
+	kubelet *Kubelet
+	gate    bool
+	changed chan struct{}
+
+	mu       sync.Mutex // guards the rest
+	state    logind.State
+	want     bool
+	cap      time.Duration
+	shared   bool
+	stopping bool
+	proceed  func() // lets the pending shutdown go ahead
+}
+
+func newMachine(kubelet *Kubelet, gate bool) *Machine {
+	return &Machine{kubelet: kubelet, gate: gate, changed: make(chan struct{}, 1), state: logind.State{Delay: 5 * time.Second}}
+}
+
+func (m *Machine) edit(edit func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	edit()
+	// logind refuses new locks once a shutdown has begun.
+	m.state.Held = m.want && (m.state.Held || !m.state.Preparing)
+	if m.proceed != nil && !m.state.Held && !m.state.KubeletLock {
+		m.proceed()
+	}
+	select {
+	case m.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Machine) prepare() <-chan struct{} {
+	done := make(chan struct{})
+	m.edit(func() {
+		proceed := sync.OnceFunc(func() { close(done) })
+		timer := time.AfterFunc(m.state.Delay, proceed)
+		m.state.Preparing, m.proceed = true, func() {
+			timer.Stop()
+			proceed()
+		}
+	})
+	return done
+}
+
+// Cancel withdraws the shutdown.
+func (m *Machine) Cancel() { m.edit(func() { m.state.Preparing, m.proceed = false, nil }) }
+
+// CapDelay adds a logind file that sorts after the daemon's.
+func (m *Machine) CapDelay(limit time.Duration) {
+	m.edit(func() { m.cap, m.state.Delay = limit, limit })
+}
+
+// SetKubeletLock says whether the kubelet holds a lock of its own.
+func (m *Machine) SetKubeletLock(held bool) { m.edit(func() { m.state.KubeletLock = held }) }
+
+// ShareUnit runs the runtime in the kubelet's unit, as k3s does.
+func (m *Machine) ShareUnit() { m.edit(func() { m.shared = true }) }
+
+// SetStopping says whether systemd is taking the system down.
+func (m *Machine) SetStopping(stopping bool) { m.edit(func() { m.stopping = stopping }) }
+
+// Run implements daemon.Logind.
+func (*Machine) Run(context.Context) {}
+
+// Hold implements daemon.Logind.
+func (m *Machine) Hold(want bool) { m.edit(func() { m.want = want }) }
+
+// State implements daemon.Logind.
+func (m *Machine) State() logind.State {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.state
+}
+
+// Changed implements daemon.Logind.
+func (m *Machine) Changed() <-chan struct{} { return m.changed }
+
+// Refresh implements daemon.Logind.
+func (m *Machine) Refresh(context.Context) logind.State { return m.State() }
+
+// Kubelet implements daemon.Host.
+func (m *Machine) Kubelet(context.Context) (host.Kubelet, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return host.Kubelet{Unit: "kubelet.service", Running: true, SharesRuntime: m.shared, NodeName: "node1"}, nil
+}
+
+// GateState implements daemon.Host.
+func (m *Machine) GateState(context.Context) host.GateState { return host.GateState{Enabled: m.gate} }
+
+// RaiseDelay implements daemon.Host.
+func (m *Machine) RaiseDelay(_ context.Context, want time.Duration) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.cap == 0 {
+		m.state.Delay = max(m.state.Delay, want)
+	}
+	return nil
+}
+
+// DelaySource implements daemon.Host.
+func (m *Machine) DelaySource() (string, time.Duration, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return "/etc/systemd/logind.conf.d/zzz.conf", m.cap, m.cap > 0
+}
+
+// SystemdVersion implements daemon.Host.
+func (*Machine) SystemdVersion(context.Context) (int, error) { return 252, nil }
+
+// ScopesOrdered implements daemon.Host.
+func (*Machine) ScopesOrdered() bool { return true }
+
+// Fence implements daemon.Host.
+func (m *Machine) Fence(context.Context, string, time.Duration) error {
+	m.kubelet.Stop()
+	return nil
+}
+
+// Unfence implements daemon.Host.
+func (m *Machine) Unfence(context.Context, string) error {
+	m.kubelet.Start()
+	return nil
+}
+
+// Stopping implements daemon.Host.
+func (m *Machine) Stopping(context.Context) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.stopping
+}
+
+// Sync implements daemon.Host. Nothing here is buffered.
+func (*Machine) Sync(context.Context) {}
+
+// VolumesMounted implements daemon.Host. No pod here has volumes.
+func (*Machine) VolumesMounted([]string) func() bool { return func() bool { return false } }
