@@ -204,7 +204,8 @@ func (c *Cache) Running() []shutdown.Pod {
 
 func (c *Cache) merged(uid string) (shutdown.Pod, bool) {
 	pod, ok := c.live[uid]
-	if spec, known := c.specs[uid]; ok && known {
+	// A mirror pod's UID is an annotation, which a tenant could copy from a static pod.
+	if spec, known := c.specs[uid]; ok && known && spec.Key() == pod.Key() {
 		pod = shutdown.Merge(pod, spec)
 	} else {
 		pod.Containers = slices.Clone(pod.Containers)
