@@ -124,6 +124,11 @@ func (r *reader) entry(parent place, section reflect.Type, typed string, n *yaml
 		return
 	}
 	if n = resolve(n); isNull(n) {
+		// A list or a name can be empty. A switch left blank, say by a template,
+		// must not fall back to enforcing in silence.
+		if t.Kind() != reflect.Slice && t != reflect.TypeFor[string]() {
+			r.fail(at, "the value is missing; write one, or remove the key to get its default")
+		}
 		return
 	}
 	value := r.value(at, t, n)
