@@ -1,0 +1,175 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/lastout/lastout/daemon/host/internal/rootfs"
+	"github.com/lastout/lastout/daemon/host/internal/unitfile"
+)
+
+// Installation says who has put lastout's units on a host. Both fields are set
+// if the package arrived after the chart.
+type Installation struct {
+	// Dir holds the binary and the config that [Host.Install] wrote, or is "".
+	Dir string
+	// Foreign is a lastout.service that the package or an administrator owns, or "".
+	Foreign string
+}
+
+// Binary returns the path of the binary in Dir.
+func (i Installation) Binary() string { return path.Join(i.Dir, installedBinary) }
+
+// Installation reads only systemd's unit directories.
+func (h *Host) Installation() Installation {
+	root := rootfs.Root(h.root)
+	var found Installation
+	for _, dir := range []string{installUnitDir, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"} {
+		file := path.Join(dir, gateDaemonUnit)
+		if _, err := os.Lstat(h.installPath(file)); err != nil {
+			continue
+		}
+		text, _ := root.ReadFile(file) // a mask has no text, and is not ours
+		if rest, ours := strings.CutPrefix(string(text), installMark); ours && dir == installUnitDir {
+			found.Dir, _, _ = strings.Cut(rest, "\n")
+		} else if found.Foreign == "" {
+			found.Foreign = file
+		}
+	}
+	return found
+}
+
+// InstallOptions say what [Host.Install] installs.
+type InstallOptions struct {
+	// Dir is the host's directory for Binary and Config.
+	Dir            string
+	Binary, Config []byte
+	// Running returns nil if the daemon that answers is the one being installed.
+	Running func(context.Context) error
+	Gate    GateOptions
+}
+
+// Install does without a package manager what the package and "gate enable" do.
+// It restarts the daemon only if something changed. If the new daemon does not
+// run, it puts back what was there before, and the kubelet is not touched.
+func (h *Host) Install(ctx context.Context, opts InstallOptions) error {
+	before := h.Installation()
+	switch {
+	case before.Foreign != "":
+		return fmt.Errorf("%s is not the chart's; remove the package or that file, or turn the chart's gate off", before.Foreign)
+	case !gatePlainPath.MatchString(opts.Dir) || path.Clean(opts.Dir) != opts.Dir:
+		return fmt.Errorf("cannot install in %q; name an absolute path without unusual characters", opts.Dir)
+	case h.Stopping(ctx):
+		return errors.New("the node is shutting down")
+	}
+	files, err := installFiles(opts)
+	if err != nil {
+		return err
+	}
+	changes, undo, err := h.installChanges(files, before.Dir == opts.Dir)
+	if err != nil {
+		return err
+	}
+	r := gateRun{opts.Gate, rootfs.Root(h.root)}
+	// A bypassed daemon is brought back by its own timer, at a safe moment.
+	if len(changes) > 0 || opts.Running(ctx) != nil && !h.GateState(ctx).Bypassed {
+		steps := append(h.installSteps(changes),
+			gateStep{"link " + installLink, func(context.Context) error { return h.linkDaemon(path.Join(installUnitDir, gateDaemonUnit)) }},
+			gateStep{"restart " + gateDaemonUnit, h.restartDaemon},
+			gateStep{"confirm that the new daemon answers", opts.Running})
+		if err := r.take(ctx, steps); err != nil {
+			return h.undoInstall(ctx, r, before, undo, err)
+		}
+	}
+	if before.Dir != "" && before.Dir != opts.Dir {
+		if err := r.take(ctx, h.installSteps(dirRemoval(before.Dir))); err != nil {
+			return err
+		}
+	}
+	return h.EnableGate(ctx, opts.Gate)
+}
+
+// installChanges returns the files that differ from the host's, and the host's
+// versions of them, in reverse order. It refuses to replace another's file.
+func (h *Host) installChanges(files []installFile, ownDir bool) (changes, undo []installFile, err error) {
+	for _, f := range files {
+		old, err := os.ReadFile(h.installPath(f.path))
+		isUnit := strings.HasPrefix(f.path, installUnitDir+"/")
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			old = nil
+		case err != nil:
+			return nil, nil, err
+		case bytes.Equal(old, f.data):
+			continue
+		case isUnit && !bytes.HasPrefix(old, []byte(installMark)), !isUnit && !ownDir:
+			return nil, nil, fmt.Errorf("%s exists and is not the chart's; move it away", f.path)
+		}
+		changes, undo = append(changes, f), append([]installFile{{f.path, old, f.mode}}, undo...)
+	}
+	return changes, undo, nil
+}
+
+func (h *Host) undoInstall(ctx context.Context, r gateRun, before Installation, undo []installFile, cause error) error {
+	if len(undo) == 0 {
+		return cause
+	}
+	r.say("%v\nrolling back", cause)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), gateUndoTime)
+	defer cancel()
+	steps := append(h.installSteps(undo), gateStep{"restart " + gateDaemonUnit, h.restartDaemon})
+	if before.Dir == "" {
+		steps = h.removalSteps(undo)
+	}
+	if err := r.take(ctx, steps); err != nil {
+		return fmt.Errorf("%w; the rollback failed too: %w", cause, err)
+	}
+	return fmt.Errorf("%w; rolled back", cause)
+}
+
+// restartDaemon is one restart job, which keeps the logind lock and the gate's socket.
+func (h *Host) restartDaemon(ctx context.Context) error {
+	if err := errors.Join(h.systemd.Reload(ctx), h.systemd.ResetFailed(ctx, gateDaemonUnit)); err != nil {
+		return err
+	}
+	return h.systemd.Restart(ctx, gateDaemonUnit)
+}
+
+// Uninstall undoes [Host.Install], the gate first, and keeps the daemon's state.
+// If the package has been installed since, its daemon takes over. After an error
+// the node still works, and Uninstall can be run again.
+func (h *Host) Uninstall(ctx context.Context, opts GateOptions) error {
+	found := h.Installation()
+	if found.Dir == "" {
+		return nil
+	}
+	if err := h.DisableGate(ctx, opts); err != nil {
+		return err
+	}
+	r := gateRun{opts, rootfs.Root(h.root)}
+	steps := h.removalSteps(append(h.unitRemoval(), dirRemoval(found.Dir)...))
+	if found.Foreign != "" {
+		steps = append(steps, gateStep{"start the package's " + gateDaemonUnit, func(ctx context.Context) error {
+			if err := h.linkDaemon(unitfile.Find(r.root, gateDaemonUnit)); err != nil {
+				return err
+			}
+			return h.restartDaemon(ctx)
+		}})
+	}
+	return r.take(ctx, steps)
+}
+
+// removalSteps stops the daemon and removes files.
+func (h *Host) removalSteps(files []installFile) []gateStep {
+	steps := []gateStep{{"stop " + gateDaemonUnit, func(ctx context.Context) error {
+		return errors.Join(h.systemd.Stop(ctx, gateDaemonUnit), h.systemd.ResetFailed(ctx, gateDaemonUnit))
+	}}}
+	steps = append(steps, h.installSteps(append([]installFile{{path: installLink}}, files...))...)
+	return append(steps, gateStep{"reload systemd", h.systemd.Reload})
+}
