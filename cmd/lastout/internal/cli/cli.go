@@ -73,7 +73,7 @@ period.`,
 	dir(&a.stateDir, "state-dir", "LASTOUT_STATE_DIR", control.DefaultStateDir, "directory of state that outlives a reboot")
 
 	root.AddCommand(a.runCommand(), a.planCommand(), a.statusCommand(), a.doctorCommand(), a.reportCommand(),
-		a.pauseCommand(), a.resumeCommand(), a.gateCommand(), configCommand(), a.versionCommand(), a.manCommand())
+		a.pauseCommand(), a.resumeCommand(), a.gateCommand(), configCommand(), a.versionCommand(), a.manCommand(), a.agentCommand())
 	return root
 }
 

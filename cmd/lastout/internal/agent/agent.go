@@ -1,0 +1,193 @@
+// Package agent is what the chart's pod runs. It runs the daemon in the pod or,
+// in gate mode, keeps it installed on the host, and it restores the node when the
+// chart goes.
+//
+// The pod mounts none of the paths that an installation writes. It has systemd
+// run a copy of its own binary on the host instead, which also proves that the
+// binary runs there, and lets a change finish whatever becomes of the pod.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/daemon/host"
+)
+
+const (
+	tick = 2 * time.Second
+	// An attempt that fails late has restarted the kubelet, so attempts thin out.
+	firstRetry, lastRetry = time.Minute, time.Hour
+)
+
+// node is the host, as the pod acts on it.
+type node interface {
+	Installation() host.Installation
+	// Install installs or updates the daemon and enables the gate.
+	Install(context.Context) error
+	// Restore undoes Install and keeps the state. Remove leaves nothing.
+	Restore(context.Context) error
+	Remove(context.Context) error
+	// CheckMounts fails if a directory that the pod has mounted was deleted.
+	CheckMounts() error
+}
+
+type agent struct {
+	version   string
+	log       *slog.Logger
+	node      node
+	placement *placement
+	serve     func(context.Context) error
+	status    func(context.Context) (control.Status, error)
+
+	// Only run's goroutine uses these.
+	inPod   *inPodDaemon
+	due     time.Time
+	backoff time.Duration
+
+	mu    sync.Mutex
+	state state // guarded by mu
+}
+
+// state is what the probes need to know.
+type state struct {
+	gate, inPod bool
+	// err is why the node is not as the chart asks.
+	err error
+}
+
+var errPending = errors.New("the node is not set up yet")
+
+// inPodDaemon is the daemon, running in this process.
+type inPodDaemon struct {
+	stop context.CancelFunc
+	done chan struct{}
+	err  error // set before done closes
+}
+
+// run keeps the node as the chart asks until ctx ends. An error asks for a new container.
+func (a *agent) run(ctx context.Context) error {
+	err := a.keep(ctx)
+	a.stopInPod()
+	if !a.placement.dismissed() {
+		return err
+	}
+	a.log.Info("the chart has left this node; restoring it")
+	if err := a.node.Remove(context.WithoutCancel(ctx)); err != nil {
+		return fmt.Errorf("restore the node: %w", err)
+	}
+	return nil
+}
+
+func (a *agent) keep(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if err := a.node.CheckMounts(); err != nil {
+			return err
+		}
+		a.reconcile(ctx)
+		var ended <-chan struct{}
+		if a.inPod != nil {
+			ended = a.inPod.done
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(tick):
+		case <-ended:
+			// It stood by, and the other daemon has gone; or it could not start.
+			return a.inPod.err
+		}
+	}
+	return nil
+}
+
+func (a *agent) reconcile(ctx context.Context) {
+	found, s := a.node.Installation(), a.get()
+	gate := a.placement.wantsGate(found.Dir != "")
+	if gate != s.gate {
+		s.gate, s.err, a.due, a.backoff = gate, errPending, time.Time{}, 0
+		a.set(s)
+	}
+	switch {
+	case gate && found.Foreign == "":
+		if s.err == nil {
+			if status, err := a.status(ctx); err == nil && (status.ShuttingDown || gated(status, a.version) == nil) {
+				a.due, a.backoff = time.Now().Add(firstRetry), 0
+			}
+		}
+		s.err = a.attempt(ctx, s.err, "install on the host", a.node.Install)
+	case found.Dir != "":
+		if s.err == nil {
+			a.due = time.Time{}
+		}
+		s.err = a.attempt(ctx, s.err, "remove the chart's daemon from the host", a.node.Restore)
+	case gate:
+		err := fmt.Errorf("%s is not the chart's, so the chart installs nothing here; remove either the package or the chart", found.Foreign)
+		if s.err == nil || s.err.Error() != err.Error() {
+			a.log.Warn("no gate mode on this node", "reason", err)
+		}
+		s.err, a.due, a.backoff = err, time.Time{}, 0
+	default:
+		s.err = nil
+	}
+	// Also after a first install that failed: the node is then protected as far as it can be.
+	if a.node.Installation().Dir == "" && ctx.Err() == nil {
+		a.startInPod(ctx)
+	}
+	s.inPod = a.inPod != nil
+	a.set(s)
+}
+
+// attempt changes the host if that is due, and otherwise returns last.
+func (a *agent) attempt(ctx context.Context, last error, what string, change func(context.Context) error) error {
+	if time.Now().Before(a.due) {
+		return last
+	}
+	a.stopInPod()
+	// The end of ctx is no reason to stop waiting: what follows depends on the result.
+	err := change(context.WithoutCancel(ctx))
+	a.backoff = min(max(2*a.backoff, firstRetry), lastRetry)
+	a.due = time.Now().Add(a.backoff)
+	if err != nil {
+		a.log.Error("cannot "+what, "error", err, "retryIn", a.backoff)
+		return fmt.Errorf("cannot %s: %w", what, err)
+	}
+	return nil
+}
+
+func (a *agent) startInPod(ctx context.Context) {
+	if a.inPod != nil {
+		return
+	}
+	ctx, stop := context.WithCancel(ctx)
+	d := &inPodDaemon{stop: stop, done: make(chan struct{})}
+	a.inPod = d
+	go func() {
+		defer close(d.done)
+		d.err = a.serve(ctx)
+	}()
+}
+
+func (a *agent) stopInPod() {
+	if a.inPod != nil {
+		a.inPod.stop()
+		<-a.inPod.done
+		a.inPod = nil
+	}
+}
+
+func (a *agent) get() state {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.state
+}
+
+func (a *agent) set(s state) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.state = s
+}

@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/lastout/lastout/daemon"
+	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/daemon/host"
+	"github.com/lastout/lastout/daemon/kube"
+)
+
+const maxConnections = 64
+
+// Options are the chart's settings for its pod.
+type Options struct {
+	// Daemon is for the daemon in the pod.
+	Daemon daemon.Settings
+	// DaemonSet is the pod's owner, as NAMESPACE/NAME.
+	DaemonSet, NodeName string
+	// Listen is the address of /metrics, /healthz and /readyz.
+	Listen string
+
+	Gate bool
+	// GateLabel, if set, limits Gate to nodes with this label: KEY or KEY=VALUE.
+	GateLabel string
+	// HostDir is where the binary and the config go on the host.
+	HostDir string
+}
+
+// Run is the life of the chart's pod, which ends with ctx.
+func Run(ctx context.Context, o Options) error {
+	namespace, name, ok := strings.Cut(o.DaemonSet, "/")
+	if !ok || o.NodeName == "" || o.Daemon.OwnPodUID == "" {
+		return errors.New("the agent runs in the chart's pod, and needs its DaemonSet, node and UID; on a host, use: lastout run")
+	}
+	cfg, _ := o.Daemon.Source.Load() // the daemon or the installation reports a bad one
+	var handler slog.Handler = slog.NewTextHandler(o.Daemon.Stderr, nil)
+	if cfg.Log.Format == "json" {
+		handler = slog.NewJSONHandler(o.Daemon.Stderr, nil)
+	}
+	log := slog.New(handler)
+	// The kubelet creates these for anyone to read.
+	if err := cmp.Or(os.Chmod(o.Daemon.RunDir, 0o700), os.Chmod(o.Daemon.StateDir, 0o700)); err != nil {
+		return fmt.Errorf("the host's directories are not mounted for writing: %w", err)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; set the chart's port to one that is free on the node", err)
+	}
+	h := host.New(o.Daemon.Root, log)
+	a := &agent{
+		version: o.Daemon.Version, log: log,
+		node:      &remote{Options: o, log: log, host: h, pid: os.Getpid()},
+		placement: &placement{gate: o.Gate, gateLabel: o.GateLabel},
+		serve:     func(ctx context.Context) error { return daemon.Serve(ctx, o.Daemon) },
+		status:    control.NewClient(control.SocketPath(o.Daemon.RunDir)).Status,
+		state:     state{err: errPending},
+	}
+	server := &http.Server{
+		Handler: a.handler(cfg.Listen), MaxHeaderBytes: 16 << 10,
+		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Second,
+	}
+	api := kube.New(kube.Options{Log: log, Locate: func(context.Context) (string, string, error) { return "", o.NodeName, nil }})
+
+	// The watches outlast ctx, whose end is the moment at which they matter.
+	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop()
+	defer func() { _ = server.Close() }()
+	wg.Go(func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }) // a failure fails the liveness probe
+	wg.Go(func() { api.WatchNodeLabels(watching, a.placement.setLabels) })
+	wg.Go(func() { api.WatchDaemonSet(watching, namespace, name, a.placement.setDaemonSet) })
+	return a.run(ctx)
+}
