@@ -1,0 +1,175 @@
+// Package helm_test checks the chart, and the files that "make manifest" derives.
+package helm_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/lastout/lastout/daemon/config"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	check(t, err)
+	return string(text)
+}
+
+func helm(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	if _, err := exec.LookPath("helm"); err != nil && os.Getenv("CI") != "" {
+		t.Fatal(err)
+	} else if err != nil {
+		t.Skip("needs helm on the PATH")
+	}
+	var stderr bytes.Buffer
+	cmd := exec.Command("helm", append(args, "--kube-version=1.30.0", "--namespace=kube-system")...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return string(out) + stderr.String(), err
+	}
+	return string(out), nil
+}
+
+// objects maps KIND/NAME to JSON.
+type objects map[string]string
+
+func parse(t *testing.T, text string) objects {
+	t.Helper()
+	all := objects{}
+	for document := range strings.SplitSeq("\n"+text, "\n---\n") {
+		data, err := yaml.YAMLToJSONStrict([]byte(document + "\n"))
+		check(t, err)
+		var head struct {
+			Kind     string
+			Metadata struct{ Name string }
+		}
+		if check(t, json.Unmarshal(data, &head)); head.Kind != "" {
+			all[head.Kind+"/"+head.Metadata.Name] = string(data)
+		}
+	}
+	return all
+}
+
+func render(t *testing.T, values string) objects {
+	t.Helper()
+	out, err := helm(t, "template", "lastout", "./lastout", "--set="+values)
+	if err != nil {
+		t.Fatal(err, out)
+	}
+	return parse(t, out)
+}
+
+func decode[T any](t *testing.T, text string) (object T) {
+	t.Helper()
+	check(t, yaml.UnmarshalStrict([]byte(text), &object))
+	return object
+}
+
+func pod(t *testing.T, all objects) corev1.PodTemplateSpec {
+	t.Helper()
+	return decode[appsv1.DaemonSet](t, all["DaemonSet/lastout"]).Spec.Template
+}
+
+const everything = "gate.enabled=true,gate.nodeLabel=canary=yes,image.pullSecrets={a},podAnnotations.a=b,host.kubeletConfig=/etc/kubelet.yaml," +
+	"podMonitor.enabled=true,podMonitor.labels.a=b,prometheusRule.enabled=true,prometheusRule.labels.a=b,dashboard.enabled=true"
+
+func TestLint(t *testing.T) {
+	for _, values := range []string{"", everything} {
+		if out, err := helm(t, "lint", "--strict", "./lastout", "--set="+values); err != nil {
+			t.Errorf("%q: %v\n%s", values, err, out)
+		}
+	}
+}
+
+func TestCopiesAreCurrent(t *testing.T) {
+	for _, name := range []string{"rules.yaml", "dashboard.json"} {
+		if read(t, "lastout/files/"+name) != read(t, "../monitoring/"+name) {
+			t.Errorf("the chart's %s is stale; run: make manifest", name)
+		}
+	}
+}
+
+func TestManifestIsCurrent(t *testing.T) {
+	if diff := cmp.Diff(render(t, ""), parse(t, read(t, "../lastout.yaml"))); diff != "" {
+		t.Errorf("run: make manifest (-chart +manifest):\n%s", diff)
+	}
+}
+
+func TestMonitoringArrivesUnchanged(t *testing.T) {
+	all := render(t, everything)
+	var rule struct{ Spec json.RawMessage }
+	check(t, json.Unmarshal([]byte(all["PrometheusRule/lastout"]), &rule))
+	want, err := yaml.YAMLToJSON([]byte(read(t, "lastout/files/rules.yaml")))
+	check(t, err)
+	if diff := cmp.Diff(string(want), string(rule.Spec)); diff != "" {
+		t.Errorf("rules (-file +chart):\n%s", diff)
+	}
+	if decode[corev1.ConfigMap](t, all["ConfigMap/lastout-dashboard"]).Data["lastout.json"] != read(t, "lastout/files/dashboard.json") {
+		t.Error("the dashboard differs from its file")
+	}
+	if port := pod(t, all).Spec.Containers[0].Ports[0].Name; !strings.Contains(all["PodMonitor/lastout"], `"port":"`+port+`"`) {
+		t.Errorf("the PodMonitor does not scrape %q", port)
+	}
+}
+
+func TestConfigReachesTheDaemon(t *testing.T) {
+	plain, changed := render(t, ""), render(t, "config.node.grace=2m")
+	for grace, all := range map[time.Duration]objects{config.Default().Node.Grace: plain, 2 * time.Minute: changed} {
+		cfg, err := config.Source{}.Parse([]byte(decode[corev1.ConfigMap](t, all["ConfigMap/lastout"]).Data["config.yaml"]))
+		if err != nil || cfg.Node.Grace != grace {
+			t.Errorf("node.grace is %s, want %s (error: %v)", cfg.Node.Grace, grace, err)
+		}
+	}
+	if cmp.Equal(pod(t, plain), pod(t, changed)) {
+		t.Error("a new config would not replace the pods")
+	}
+}
+
+func TestGateModeNeedsNoMorePrivilege(t *testing.T) {
+	inPod, gate := pod(t, render(t, "")), pod(t, render(t, "gate.enabled=true,gate.nodeLabel=canary=yes"))
+	inPod.Spec.Containers[0].Args = append(inPod.Spec.Containers[0].Args, "--gate", "--gate-node-label=canary=yes", "--host-dir=/opt/lastout")
+	if diff := cmp.Diff(inPod, gate); diff != "" {
+		t.Errorf("the pod (-want +got):\n%s", diff)
+	}
+	for _, v := range gate.Spec.Volumes {
+		holdsCredentials := func(file string) bool { return strings.HasPrefix(file, v.HostPath.Path) }
+		if v.HostPath != nil && slices.ContainsFunc([]string{"/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/pki"}, holdsCredentials) {
+			t.Errorf("%s holds the kubelet's credentials", v.HostPath.Path)
+		}
+	}
+}
+
+func TestBadValuesAreRefused(t *testing.T) {
+	for values, want := range map[string]string{
+		"gate.enable=true":      "enable",
+		"gate.enabled=yes":      "enabled",
+		"gate.hostDir=/opt/../": "hostDir",
+		"gate.nodeLabel=a b":    "nodeLabel",
+		"config.nodeName=one":   "nodeName",
+		"port=0":                "port",
+	} {
+		if out, err := helm(t, "template", "lastout", "./lastout", "--set="+values); err == nil || !strings.Contains(out, want) {
+			t.Errorf("%s: got %v, want a refusal that names it:\n%.300s", values, err, out)
+		}
+	}
+}
