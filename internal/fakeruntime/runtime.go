@@ -44,6 +44,9 @@ type Options struct {
 	Processes bool
 	// ReportDelay is the time from an exit until CRI shows it.
 	ReportDelay time.Duration
+	// Before, if set, runs before each call, such as "StopContainer", has any effect.
+	// It may block. If it returns an error, the call fails with that.
+	Before func(ctx context.Context, method string) error
 }
 
 // Kind says what happened in an [Event].
@@ -87,6 +90,7 @@ type Runtime struct {
 	conns      map[*conn]bool
 	downUntil  time.Time
 	restarts   int
+	stepped    time.Duration // how far the wall clock has been set ahead
 	hung       chan struct{} // closed to end a hang; nil without one
 }
 
@@ -168,6 +172,23 @@ func (r *Runtime) Hang(on bool) {
 	}
 }
 
+// StepClock makes the starts and exits that a status reports look as they do after
+// the wall clock has been set ahead by d. The fake time of a test cannot be set.
+func (r *Runtime) StepClock(d time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stepped += d
+}
+
+// TakeEvents is [Runtime.Events] for long runs: it forgets what it returns.
+func (r *Runtime) TakeEvents() []Event {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	events := r.events
+	r.events = nil
+	return events
+}
+
 // Events returns all that has happened, oldest first.
 func (r *Runtime) Events() []Event {
 	r.mu.Lock()
@@ -189,6 +210,11 @@ func (r *Runtime) intercept(ctx context.Context, req any, info *grpc.UnaryServer
 	r.mu.Unlock()
 	if hung != nil {
 		if err := await(ctx, hung); err != nil {
+			return nil, err
+		}
+	}
+	if r.opts.Before != nil {
+		if err := r.opts.Before(ctx, path.Base(info.FullMethod)); err != nil {
 			return nil, err
 		}
 	}

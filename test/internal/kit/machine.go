@@ -22,6 +22,7 @@ type Machine struct {
 	cap      time.Duration
 	shared   bool
 	stopping bool
+	fenced   bool
 	proceed  func() // lets the pending shutdown go ahead
 }
 
@@ -128,14 +129,43 @@ func (*Machine) ScopesOrdered() bool { return true }
 
 // Fence implements daemon.Host.
 func (m *Machine) Fence(context.Context, string, time.Duration) error {
-	m.kubelet.Stop()
+	m.setFenced(true)
 	return nil
 }
 
 // Unfence implements daemon.Host.
 func (m *Machine) Unfence(context.Context, string) error {
-	m.kubelet.Start()
+	m.setFenced(false)
 	return nil
+}
+
+func (m *Machine) setFenced(fenced bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.fenced = fenced; fenced {
+		m.kubelet.Stop()
+	} else {
+		m.kubelet.Start()
+	}
+}
+
+// StopUnits begins a shutdown that does not pass through logind. The kubelet's
+// unit stops before the daemon's.
+func (m *Machine) StopUnits() {
+	m.SetStopping(true)
+	m.setFenced(true)
+}
+
+// RestartKubelet kills the kubelet. systemd starts it again after a pause, unless
+// its unit has been stopped by then.
+func (m *Machine) RestartKubelet(ctx context.Context, down time.Duration) {
+	m.kubelet.Stop()
+	over := sleep(ctx, down)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if over && !m.fenced {
+		m.kubelet.Start()
+	}
 }
 
 // Stopping implements daemon.Host.
