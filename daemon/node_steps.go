@@ -104,6 +104,21 @@ func (n *nodeShutdown) join(t *shutdown.Termination, now, limit time.Time) {
 	t.Cap(limit)
 }
 
+// awaitPods keeps a daemon that has just started, and has had no answer from the
+// runtime yet, from taking the node for empty. A runtime that stays away must not
+// hold the machine for long.
+func (n *nodeShutdown) awaitPods() {
+	d := n.d
+	for d.now().Sub(d.started) < recovering && n.left() > shutdown.NodeMargin+shutdown.Floor && len(d.stoppable()) == 0 {
+		ctx, cancel := context.WithTimeout(n.ctx, lookWait)
+		err := d.runtime.Refresh(ctx)
+		cancel()
+		if err == nil || !sleep(n.ctx, lockPoll) {
+			return
+		}
+	}
+}
+
 // steps runs the waves. The schedule is made afresh from the pods that remain, so
 // unused time rolls forward and a restarted daemon needs no position in it.
 func (n *nodeShutdown) steps() {
@@ -118,6 +133,7 @@ func (n *nodeShutdown) steps() {
 			n.tellCluster()
 		}
 	}
+	n.awaitPods()
 	for count := 0; n.ctx.Err() == nil; count++ {
 		var between tasks
 		between.start(d, func() { d.refresh(n.ctx) })

@@ -33,7 +33,7 @@ func Suspect(plan Plan, first Call, driver Driver, now time.Time) *Termination {
 func (t *Termination) Ask(now time.Time, call Call, inFlight []Call) (passes bool) {
 	all := t.fold()
 	if !call.Hook {
-		t.takeTimeout(now.Add(call.Timeout), all)
+		t.takeTimeout(t.kubeletDeadline(now, call), all)
 	}
 	kind := StopAsked
 	if call.Hook {
@@ -62,6 +62,20 @@ func (t *Termination) Pass(now time.Time, call Call) {
 		verb = RunHook
 	}
 	t.Did(now, Action{Verb: verb, Container: call.Container, Why: "the kubelet asked"})
+}
+
+// kubeletDeadline is when the pod's grace ends, going by a stop's timeout. The
+// kubelet never gives less than the floor, so after a hook that says only that the
+// grace is over or nearly so. Taking it for grace would grant the floor twice.
+func (t *Termination) kubeletDeadline(now time.Time, call Call) time.Time {
+	c := t.find(call.Container)
+	switch {
+	case call.Timeout > Floor || c.PreStop == nil:
+		return now.Add(call.Timeout)
+	case !c.hookAsked.IsZero() && c.hookEnd.IsZero() && !t.interrupted():
+		return now // it gives up on a hook only when the grace has run out
+	}
+	return earlier(t.Deadline, now.Add(call.Timeout))
 }
 
 // takeTimeout moves the deadline to the kubelet's. Until an app has been

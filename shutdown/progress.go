@@ -76,7 +76,8 @@ func (c *progress) apply(e Event) {
 		first(&c.hookEnd)
 		c.hookRunning, c.hookLost, c.hookFailed = false, false, e.Kind == HookFailed
 	case HookLost:
-		c.hookRunning, c.hookLost = false, c.hookEnd.IsZero() && c.hookRuns < maxHookRuns
+		// A sleep is resumed, not repeated, so it needs no bound.
+		c.hookRunning, c.hookLost = false, c.hookEnd.IsZero() && (c.hookRuns < maxHookRuns || c.hasHook(HookSleep))
 		if !c.hookLost {
 			first(&c.hookEnd)
 		}

@@ -40,10 +40,16 @@ func (s *stop) stopTask(id string, kill bool, now time.Time) func() {
 	if s.t.Gentle {
 		backstop = now.Add(never)
 	}
+	if !kill {
+		s.lastTry[id] = now
+	}
 	return func() {
-		for {
+		for !kill || s.awaitFloor(id) {
 			sent, timeout := s.r.Now(), time.Duration(0)
 			if !kill {
+				s.r.mu.Lock()
+				s.lastTry[id] = sent
+				s.r.mu.Unlock()
 				timeout = max(shutdown.Floor, backstop.Sub(sent))
 			}
 			err := s.r.Runtime.Stop(s.ctx, id, timeout)
@@ -60,6 +66,25 @@ func (s *stop) stopTask(id string, kill bool, now time.Time) func() {
 			case <-s.ctx.Done():
 				return
 			}
+		}
+	}
+}
+
+// awaitFloor holds a kill back until the instance has had its signal for the
+// floor. A fault may have kept that from going out when it was recorded. It
+// reports false if the termination ended first.
+func (s *stop) awaitFloor(id string) bool {
+	for {
+		s.r.mu.Lock()
+		left := s.lastTry[id].Add(shutdown.Floor).Sub(s.r.Now())
+		s.r.mu.Unlock()
+		if left <= 0 {
+			return true
+		}
+		select {
+		case <-time.After(left):
+		case <-s.ctx.Done():
+			return false
 		}
 	}
 }
