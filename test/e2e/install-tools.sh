@@ -2,6 +2,7 @@
 # Fetches everything the virtual-machine tests need from the network: host tools, Kubernetes, containerd and a
 # Debian root file system. Run it as root on Debian 12 with Go and micromamba. What is already there is left alone.
 # With LASTOUT_E2E_FULL=1 it also builds critest, which only the long tests use.
+# The unit tests need promtool and helm: put the directory named in the last line of output on PATH.
 set -euo pipefail
 
 tools=${LASTOUT_E2E_CACHE:-/var/tmp/lastout-e2e}/tools
@@ -50,3 +51,18 @@ build_critest() {
   CGO_ENABLED=0 go -C "$(go env GOMODCACHE)/$module" test -c -vet=off -ldflags '-s -w' -o "$tools/critest" ./cmd/critest
 }
 [[ ${LASTOUT_E2E_FULL:-} != 1 ]] || provide critest "$critest_version" build_critest
+
+# Unpacked, because installing the package would start a service.
+unpack_prometheus() (
+  mkdir "$tools/prometheus"
+  cd "$tools/prometheus"
+  apt-cache show prometheus &>/dev/null || apt-get update -qq
+  apt-get download -qq prometheus
+  dpkg-deb -x prometheus_*.deb .
+  rm prometheus_*.deb
+)
+provide prometheus bookworm unpack_prometheus
+
+mkdir -p "$tools/bin"
+ln -sf ../prometheus/usr/bin/promtool ../k8s/bin/helm "$tools/bin/"
+echo "promtool and helm are in $tools/bin"

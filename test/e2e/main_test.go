@@ -48,7 +48,7 @@ func TestMain(m *testing.M) {
 
 // env is one test's view of the machine, with a namespace of its own.
 type env struct {
-	*testing.T
+	testing.TB
 	node *vm.Machine
 	ns   string
 
@@ -69,16 +69,16 @@ func long(t *testing.T) {
 }
 
 // setup returns a Ready node that runs no pods, with lastout installed and unconfigured.
-func setup(t *testing.T, gate bool) env { return setupOn(t, vm.Options{}, gate) }
+func setup(t testing.TB, gate bool) env { return setupOn(t, vm.Options{}, gate) }
 
-func setupOn(t *testing.T, options vm.Options, gate bool) env {
+func setupOn(t testing.TB, options vm.Options, gate bool) env {
 	if shared.kept {
 		t.Skip("the machine is kept as an earlier failure left it")
 	}
 	began := time.Now()
 	shared.tests++
 	name := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
-	e := env{T: t, node: shared.machine, ns: fmt.Sprintf("%.40s-%d", name, shared.tests)}
+	e := env{TB: t, node: shared.machine, ns: fmt.Sprintf("%.40s-%d", name, shared.tests)}
 	if e.node != nil && shared.options != options {
 		e.discard()
 	}
@@ -154,9 +154,9 @@ func (e env) finish() {
 	e.Logf("the machine is still up, with namespace %s; see go run -tags e2e ./test/e2e/node", e.ns)
 }
 
-// run runs a subtest on the same node and namespace.
+// run runs a subtest on the same node and namespace. It is not for benchmarks.
 func (e env) run(name string, test func(env)) {
-	e.Run(name, func(t *testing.T) { test(env{T: t, node: e.node, ns: e.ns}) })
+	e.TB.(*testing.T).Run(name, func(t *testing.T) { test(env{TB: t, node: e.node, ns: e.ns}) })
 }
 
 func (e env) must(err error) {

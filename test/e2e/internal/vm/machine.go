@@ -133,7 +133,7 @@ func (m *Machine) Boot() error {
 			"no_timer_check tsc=reliable cryptomgr.notests init_on_alloc=0 norandmaps nokaslr transparent_hugepage=never audit=0 apparmor=0",
 		"-drive", "file="+runFile("disk.qcow2")+",if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=e2e",
 		"-device", "virtio-rng-pci",
-		"-nic", "user,model=virtio-net-pci,hostfwd=tcp:127.0.0.1:2222-:22,hostfwd=tcp:10.0.2.15:10250-:10250",
+		"-nic", "user,model=virtio-net-pci,hostfwd=tcp:127.0.0.1:2222-:22,hostfwd=tcp:10.0.2.15:10250-:10250,hostfwd=tcp:"+metricsAddress+"-:9753",
 		"-serial", "file:"+runFile(fmt.Sprintf("console.%d.log", boot)), "-serial", "file:"+eventsFile(boot),
 		"-monitor", "unix:"+runFile("monitor")+",server,nowait")
 	if err != nil {

@@ -1,0 +1,138 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+	"time"
+)
+
+// Each benchmark is one run, whatever b.N is, and takes its times from the containers' record.
+
+// settle is how long a node is left alone before it is measured.
+const settle = 10 * time.Second
+
+// BenchmarkDeletion times the gap from an app's exit to its sidecar's signal: native sidecars on a stock kubelet
+// against regular ones through the gate. It also reports what the daemon uses while those pods run.
+func BenchmarkDeletion(b *testing.B) {
+	const count = 20
+	e := setup(b, gateOff)
+	e.needProduct()
+
+	e.stopDaemon()
+	native := numbered("native", count, func(name string) *pod { return e.pod(name).with("app", "drain=1").native("istio-proxy", "") })
+	e.start(native...)
+	time.Sleep(settle)
+	baseline := e.medianGap(native)
+
+	e.broken = false
+	e.sh(restartDaemon)
+	e.setGate(gateOn)
+	e.waitEnforced()
+	regular := numbered("regular", count, func(name string) *pod { return e.mesh(name, "drain=1") })
+	e.start(regular...)
+	time.Sleep(settle)
+	e.reportFootprint(b)
+	compare(b, "gap", baseline, e.medianGap(regular))
+}
+
+// BenchmarkPowerOff times a power-off of the same pods, with native sidecars, under lastout and under the kubelet's
+// graceful node shutdown. The kubelet goes second, because its pods do not come back.
+func BenchmarkPowerOff(b *testing.B) {
+	const count = 10
+	e := setup(b, gateOff)
+	e.needProduct()
+	pods := numbered("pod", count, func(name string) *pod { return e.pod(name).with("app", "drain=2").native("proxy", "") })
+	e.start(pods...)
+	signal, release := e.powerOffTimes("lastout", pods)
+
+	e.boot()
+	e.waitRunning(pods...)
+	e.stopDaemon()
+	e.kubeletShutdown()
+	e.must(e.node.WaitReady())
+	baseSignal, baseRelease := e.powerOffTimes("kubelet", pods)
+
+	compare(b, "first-signal", baseSignal, signal)
+	compare(b, "release", baseRelease, release)
+}
+
+// stopDaemon makes a node without the gate behave as a stock one.
+func (e *env) stopDaemon() {
+	e.Helper()
+	e.later(restartDaemon)
+	e.sh("systemctl stop lastout")
+	e.broken = true
+}
+
+func numbered(prefix string, count int, build func(name string) *pod) []*pod {
+	pods := make([]*pod, count)
+	for i := range pods {
+		pods[i] = build(fmt.Sprintf("%s-%d", prefix, i))
+	}
+	return pods
+}
+
+func compare(b *testing.B, what string, kubelet, lastout float64) {
+	b.ReportMetric(0, "ns/op") // would be the time to set up
+	b.ReportMetric(kubelet, "kubelet-"+what+"-s")
+	b.ReportMetric(lastout, "lastout-"+what+"-s")
+	b.ReportMetric(lastout/kubelet, what+"-ratio")
+}
+
+// medianGap deletes the pods one at a time.
+func (e env) medianGap(pods []*pod) float64 {
+	var gaps []float64
+	for _, p := range pods {
+		e.delete(p.Name)
+		e.waitGone(p.Name)
+		e.await("term", p.Name+"/istio-proxy")
+		gaps = append(gaps, e.at(p.Name+"/istio-proxy", "term")-e.at(p.Name+"/app", "exit"))
+	}
+	e.Logf("gaps from %s on, in seconds: %.2f", pods[0].Name, gaps)
+	slices.Sort(gaps)
+	if gaps[0] < 0 {
+		e.Error("a sidecar was signalled before its app's exit, so the gaps compare nothing")
+	}
+	return (gaps[(len(gaps)-1)/2] + gaps[len(gaps)/2]) / 2
+}
+
+// powerOffTimes returns the seconds from the request to the first app's signal, and to the lock's release.
+func (e env) powerOffTimes(driver string, pods []*pod) (signal, release float64) {
+	e.show("systemd-inhibit --list")
+	time.Sleep(settle)
+	e.powerOff("systemctl poweroff")
+	e.waitOff()
+	first, last := math.Inf(1), 0.0
+	for _, p := range pods {
+		first, last = min(first, e.at(p.Name+"/app", "term")), max(last, e.end(p.Name+"/proxy"))
+	}
+	began := e.began()
+	e.Logf("%s: first signal after %.2f s, last exit after %.2f s, release after %.2f s", driver, first-began, last-began, e.released()-began)
+	if last > e.released() {
+		e.Errorf("%s let the machine go before the last exit, so the times compare nothing", driver)
+	}
+	return first - began, e.released() - began
+}
+
+// reportFootprint gives the kubelet's figures too, since emulation multiplies the CPU time of both.
+func (e env) reportFootprint(b *testing.B) {
+	const ticksPerSecond, pageMiB = 100, 4.0 / 1024
+	type usage struct{ uptime, ticks, pages float64 }
+	read := func(unit string) (u usage) {
+		_, err := fmt.Sscan(e.sh(`read -ra stat </proc/$(systemctl show -P MainPID `+unit+`)/stat; read -r up _ </proc/uptime
+			echo "$up $((stat[13] + stat[14])) ${stat[23]}"`), &u.uptime, &u.ticks, &u.pages)
+		e.must(err)
+		return u
+	}
+	before := map[string]usage{"lastout": read("lastout"), "kubelet": read("kubelet")}
+	time.Sleep(2 * settle)
+	for unit, was := range before {
+		now := read(unit)
+		b.ReportMetric(100*(now.ticks-was.ticks)/ticksPerSecond/(now.uptime-was.uptime), unit+"-idle-cpu-%")
+		b.ReportMetric(now.pages*pageMiB, unit+"-resident-MiB")
+	}
+}
