@@ -25,6 +25,7 @@ build:
 
 test:
 	go test $(TESTFLAGS) ./...
+	go -C tools test $(TESTFLAGS) ./...
 
 demo:
 	go run ./test/demo
@@ -66,7 +67,7 @@ dist/lastout_$(VERSION)_%.deb: bin/linux-%/lastout bin/share $(NFPM) remove-pack
 	ARCH=$* $(NFPM) package --config packaging/nfpm/nfpm.yaml --packager deb --target $@
 
 rpm-%: bin/linux-%/lastout bin/share $(NFPM) remove-packages
-	ARCH=$* $(NFPM) package --config packaging/nfpm/nfpm.yaml --packager rpm --target dist/
+	cat packaging/nfpm/nfpm.yaml bin/share/rpm.yaml | ARCH=$* $(NFPM) package --config - --packager rpm --target dist/
 
 dist/lastout-image-%.tar: bin/linux-%/lastout $(IMAGER)
 	mkdir -p dist

@@ -14,6 +14,26 @@ description: |-
   the sidecars after them, each with its own share of the grace period. It also
   keeps the OOM killer from picking a small sidecar before its app.
 
+overrides:
+  deb:
+    depends: [systemd (>= 239)]
+    recommends: [default-dbus-system-bus | dbus]
+    scripts:
+      postinstall: packaging/nfpm/deb/postinst
+      preremove: packaging/nfpm/deb/prerm
+      postremove: packaging/nfpm/deb/postrm
+  rpm:
+    depends: [systemd >= 239]
+    scripts:
+      postinstall: packaging/nfpm/rpm/post
+      preremove: packaging/nfpm/rpm/preun
+      postremove: packaging/nfpm/rpm/postun
+
+rpm:
+  buildhost: lastout.invalid
+  group: System Environment/Daemons
+
+# Last, because share.sh continues this list for the rpm.
 contents:
   - src: bin/linux-${ARCH}/lastout
     dst: /usr/bin/lastout
@@ -36,7 +56,7 @@ contents:
     file_info: *file
   - {src: packaging/nfpm/lastout.preset, dst: /usr/lib/systemd/system-preset/80-lastout.preset, file_info: *file}
 
-  - {src: bin/share/man/*.1.gz, dst: /usr/share/man/man1/, file_info: *file}
+  - {src: bin/share/man/*.1.gz, dst: /usr/share/man/man1/, file_info: *file, packager: deb}
   - {src: bin/share/completion.bash, dst: /usr/share/bash-completion/completions/lastout, file_info: *file}
   - {src: bin/share/completion.fish, dst: /usr/share/fish/vendor_completions.d/lastout.fish, file_info: *file}
   - {src: bin/share/completion.zsh, dst: /usr/share/zsh/vendor-completions/_lastout, file_info: *file, packager: deb}
@@ -45,22 +65,3 @@ contents:
   - {src: bin/share/changelog.gz, dst: /usr/share/doc/lastout/changelog.gz, file_info: *file, packager: deb}
   - {src: packaging/nfpm/deb/copyright, dst: /usr/share/doc/lastout/copyright, file_info: *file, packager: deb}
   - {src: packaging/nfpm/deb/lintian-overrides, dst: /usr/share/lintian/overrides/lastout, file_info: *file, packager: deb}
-
-overrides:
-  deb:
-    depends: [systemd (>= 239)]
-    recommends: [default-dbus-system-bus | dbus]
-    scripts:
-      postinstall: packaging/nfpm/deb/postinst
-      preremove: packaging/nfpm/deb/prerm
-      postremove: packaging/nfpm/deb/postrm
-  rpm:
-    depends: [systemd >= 239]
-    scripts:
-      postinstall: packaging/nfpm/rpm/post
-      preremove: packaging/nfpm/rpm/preun
-      postremove: packaging/nfpm/rpm/postun
-
-rpm:
-  buildhost: lastout.invalid
-  group: System Environment/Daemons

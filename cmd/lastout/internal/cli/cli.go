@@ -44,7 +44,7 @@ func builtVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
-	return "devel"
+	return "0.0.0+unknown" // as tools/version.sh says without git
 }
 
 func newRoot(version string) *cobra.Command {
