@@ -72,6 +72,11 @@ func (m *Machine) FreezeAPI() error { return m.process("apiserver").signal(sysca
 
 // API sends one request as the cluster's administrator. The body and the result are JSON; either may be nil.
 func (m *Machine) API(method, path string, body, result any) error {
+	return m.APIAs("admin-token", method, path, body, result)
+}
+
+// APIAs is API with another identity's token.
+func (m *Machine) APIAs(token, method, path string, body, result any) error {
 	m.apiOnce.Do(func() {
 		roots := x509.NewCertPool()
 		cert, _ := os.ReadFile(imageFile("api.crt")) // without it every request fails and says why
@@ -91,7 +96,7 @@ func (m *Machine) API(method, path string, body, result any) error {
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Authorization", "Bearer admin-token")
+	request.Header.Set("Authorization", "Bearer "+token)
 	request.Header.Set("Content-Type", "application/json")
 	if method == http.MethodPatch {
 		request.Header.Set("Content-Type", "application/strategic-merge-patch+json")

@@ -1,0 +1,112 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const chartNamespace = "kube-system"
+
+// importImage loads the image that "make image" wrote, as lastout:dev.
+func (e env) importImage() {
+	e.Helper()
+	if e.sh("ctr -n k8s.io images list -q name==docker.io/library/lastout:dev") == "" {
+		e.importArchive(e.built("dist/lastout-image-amd64.tar"))
+	}
+}
+
+func (e env) importArchive(path string) {
+	e.Helper()
+	e.must(e.node.Push(path, "/root/image.tar"))
+	e.sh("ctr -n k8s.io images import /root/image.tar; rm /root/image.tar")
+}
+
+// importVariant loads an image of a changed binary, as lastout:TAG.
+func (e env) importVariant(tag string, change func(binary []byte) []byte) {
+	e.Helper()
+	data, err := os.ReadFile(e.built("bin/linux-amd64/lastout"))
+	e.must(err)
+	binary, archive := filepath.Join(e.TempDir(), "lastout"), filepath.Join(e.TempDir(), "image.tar")
+	e.must(os.WriteFile(binary, change(data), 0o600))
+	if out, err := exec.Command(e.built("bin/tools/image"), "-o", archive, "lastout:"+tag, "amd64="+binary).CombinedOutput(); err != nil {
+		e.Fatalf("%v: %s", err, out)
+	}
+	e.importArchive(archive)
+}
+
+// helmUpgrade installs or upgrades the chart with these values, and does not wait.
+func (e env) helmUpgrade(values string) {
+	e.Helper()
+	_, err := e.node.Helm("upgrade", "--install", "--reset-values", "-n", chartNamespace, "lastout", e.built("packaging/helm/lastout"), "--set="+values)
+	e.must(err)
+}
+
+func (e env) helmUninstall() {
+	e.Helper()
+	_, err := e.node.Helm("uninstall", "-n", chartNamespace, "lastout")
+	e.must(err)
+	shared.gate = gateOff
+	e.eventually("the chart's pod to go", func() error { return unless(len(e.agents()) == 0, "it is still there") })
+}
+
+func (e env) agents() []corev1.Pod {
+	e.Helper()
+	var list corev1.PodList
+	e.must(e.node.API(http.MethodGet, "/api/v1/namespaces/"+chartNamespace+"/pods?labelSelector=app.kubernetes.io/name%3Dlastout", nil, &list))
+	return list.Items
+}
+
+// waitAgent waits for a pod of the chart that satisfies ok and is not named old.
+func (e env) waitAgent(what, old string, ok func(corev1.Pod) bool) (name string) {
+	e.Helper()
+	e.within(2*patience, "the chart's pod "+what, func() error {
+		pods := e.agents()
+		if len(pods) != 1 {
+			return unless(false, "there are %d", len(pods))
+		}
+		name = pods[0].Name
+		return unless(name != old && pods[0].DeletionTimestamp == nil && ok(pods[0]), "%s has %+v", name, pods[0].Status)
+	})
+	return name
+}
+
+func (e env) waitAgentLog(pod, text string) {
+	e.Helper()
+	e.eventually("the chart's pod to log "+text, func() error {
+		log := e.sh("cat /var/log/pods/" + chartNamespace + "_" + pod + "_*/lastout/*.log || true")
+		return unless(strings.Contains(log, text), "it has logged:\n%s", log)
+	})
+}
+
+// logAgentOnFailure keeps what the pods said, which the node's journal lacks.
+func (e env) logAgentOnFailure() {
+	e.Cleanup(func() {
+		if e.Failed() && e.node.On() {
+			log, err := e.node.Run("tail -n 60 /var/log/pods/" + chartNamespace + "_lastout-*/lastout/*.log")
+			e.Logf("the chart's pods logged (error: %v):\n%s", err, log)
+		}
+	})
+}
+
+func (e env) daemonPID() string { return e.sh("systemctl show -P MainPID lastout") }
+
+func (e env) wantSame(what, was, now string) {
+	e.Helper()
+	if now != was {
+		e.Errorf("%s was restarted: pid %s, was %s", what, now, was)
+	}
+}
+
+func (e env) wantMetrics() {
+	e.Helper()
+	if page := e.sh("curl -fsS http://127.0.0.1:9754/metrics"); !strings.Contains(page, "lastout_build_info") {
+		e.Errorf("the pod's /metrics:\n%s", page)
+	}
+}
