@@ -110,11 +110,25 @@ type Termination struct {
 	Gentle bool `json:"gentle,omitempty"`
 	// Revivable names the sidecars that can be started again if they crash.
 	Revivable []string `json:"-"`
+	// Resent holds, by instance, when its signal was last sent again because a fault
+	// may have kept it from arriving. The floor before a kill counts from then.
+	Resent map[string]time.Time `json:"-"`
 }
 
 // Begin starts a termination that has the plan's grace.
 func Begin(plan Plan, trigger Trigger, driver Driver, now time.Time) *Termination {
 	return &Termination{Plan: plan, Trigger: trigger, Driver: driver, Start: now, Deadline: now.Add(plan.Grace)}
+}
+
+// Valid reports whether a termination that was read from a file is fit to run.
+// Events find their member by name, so of two with one name, one would be asked
+// for the same action for ever.
+func (t *Termination) Valid() bool {
+	names := map[string]bool{}
+	for _, m := range t.Plan.Members {
+		names[m.Name] = true
+	}
+	return len(names) == len(t.Plan.Members)
 }
 
 // Record appends an event.
@@ -239,7 +253,7 @@ func (t *Termination) Live() []Live {
 func (t *Termination) Shifted(d time.Duration) *Termination {
 	c := *t
 	c.Plan.Members = slices.Clone(t.Plan.Members)
-	c.Events = slices.Clone(t.Events)
+	c.Events, c.Resent = slices.Clone(t.Events), nil
 	c.Start, c.Deadline = t.Start.Add(d), t.Deadline.Add(d)
 	if !t.Limit.IsZero() {
 		c.Limit = t.Limit.Add(d)

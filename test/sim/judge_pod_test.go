@@ -224,10 +224,8 @@ func (c *podCase) judgeKill(tier int, member container, l *life) {
 	if planned := c.deadline - c.kept(tier); l.kill < planned-tick {
 		c.errorf("early kill", member, "was killed at %v, before %v", l.kill, planned)
 	}
-	// Nobody can tell when a hung runtime delivers the signal, and a kill that was
-	// saved before a crash does not wait again for a signal that another fault delayed.
-	unknowable := c.has(runtimeHang) || c.crashes() && c.count(crash, crashInStep, runtimeErrors, runtimeRestart) > 1
-	if l.kill != never && l.kill < l.term+floor-tick && !unknowable {
+	// Nobody can tell when a hung runtime delivers the signal.
+	if l.kill != never && l.kill < l.term+floor-tick && !c.has(runtimeHang) {
 		c.errorf("floor", member, "was signalled at %v and killed at %v", l.term, l.kill)
 	}
 	if c.sandboxStop < min(l.exit, c.deadline) {
@@ -259,7 +257,8 @@ func (c *podCase) judgeHook(tier int, member container, l *life) {
 }
 
 func (c *podCase) judgeOrder(tier int, member container, l *life) {
-	if tier == 0 || c.stock() {
+	// A daemon that has lost its record takes the kubelet's remaining calls for restarts.
+	if tier == 0 || c.stock() || c.byKubelet && c.amnesia() {
 		return
 	}
 	var turn time.Duration

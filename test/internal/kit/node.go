@@ -197,6 +197,9 @@ func (n *Node) Metrics() (string, error) {
 	return string(body), err
 }
 
+// DialMetrics connects to the metrics port.
+func (n *Node) DialMetrics(ctx context.Context) (net.Conn, error) { return n.metrics.dial(ctx) }
+
 // Control calls a route of the control socket, and decodes its answer.
 func Control[T any](n *Node, method, path string) (answer T, err error) {
 	body, err := n.control.request(method, path)

@@ -1,0 +1,138 @@
+package daemon
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/daemon/internal/ledger"
+	"github.com/lastout/lastout/daemon/internal/podcache"
+	"github.com/lastout/lastout/daemon/internal/store"
+	"github.com/lastout/lastout/shutdown"
+)
+
+// The samples are what version 1 wrote. Never change them: nodes have such files.
+func TestEverySampleIsReadWhole(t *testing.T) {
+	copiers := map[string]func(from, to *store.Dir, name string) error{
+		"run/" + specsName:      copyAs[[]shutdown.Pod],
+		"run/" + historyPrefix:  copyAs[historyEntry],
+		"run/" + nodeName:       copyAs[nodeRecord],
+		"run/stop-":             copyAs[shutdown.Termination],
+		"run/ledger":            copyAs[map[string]ledger.Entry],
+		"state/exit-codes":      copyAs[map[string]map[string]ledger.Verdict],
+		"state/" + nodeName:     copyAs[storedReport],
+		"state/" + cordonName:   copyAs[bool],
+		"state/" + lastGoodName: copyAs[[]byte],
+	}
+	for prefix, copier := range copiers {
+		dir, prefix := filepath.Split("testdata/v1/" + prefix)
+		from, out := store.Volatile(dir), t.TempDir()
+		if len(from.Names(prefix)) == 0 {
+			t.Errorf("%s has no sample of %s", dir, prefix)
+		}
+		for _, name := range from.Names(prefix) {
+			if err := copier(from, store.Volatile(out), name); err != nil {
+				t.Fatal(err)
+			}
+			want, got := readJSON(t, dir+name+".json"), readJSON(t, out+"/"+name+".json")
+			// Fields may be added, but none dropped.
+			added := cmp.FilterPath(func(p cmp.Path) bool {
+				sample, _ := p.Last().Values()
+				_, inMap := p.Last().(cmp.MapIndex)
+				return inMap && !sample.IsValid()
+			}, cmp.Ignore())
+			if diff := cmp.Diff(want, got, added); diff != "" {
+				t.Errorf("%s%s (-sample +read):\n%s", dir, name, diff)
+			}
+		}
+	}
+}
+
+func copyAs[T any](from, to *store.Dir, name string) error {
+	data, _, err := store.Load[T](from, name)
+	store.Save(to, name, data)
+	return err
+}
+
+func readJSON(t *testing.T, path string) (doc map[string]any) {
+	text, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(text, &doc)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return doc
+}
+
+// FuzzStoredState reads a file as each kind of document, and uses whatever decodes.
+func FuzzStoredState(f *testing.F) {
+	files, _ := filepath.Glob("testdata/v1/*/*.json") // the pattern is valid
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(text)
+		f.Add([]byte(strings.NewReplacer(`"tier": 1`, `"tier": -1`, `"app"`, `"logs"`, `"exited"`, `"hook-lost"`).Replace(string(text))))
+	}
+	// A lost hook of a container that has none, and two members of one name.
+	f.Add([]byte(`{"version":1,"data":{"guess":true,"plan":{"members":[{"name":"a","id":"1"},{"name":"a","id":"2"}]},"driver":"lastout"}}`))
+	f.Add([]byte(`{"version":1,"data":{"plan":{"members":[{"name":"a","id":"1"},{"name":"a","id":"2"}]},"driver":"lastout"}}`))
+	f.Add([]byte(`{"version":1,"data":{"plan":{"members":[{"name":"a","id":"1"}]},"events":[{"kind":"hook-lost","container":"a"}]}}`))
+	path := f.TempDir()
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if err := os.WriteFile(filepath.Join(path, "ledger.json"), text, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		dir := store.Volatile(path)
+		if stop, ok, _ := store.Load[shutdown.Termination](dir, "ledger"); ok {
+			control.NewTermination(&stop)
+			if stop.Valid() {
+				resume(t, &stop)
+			}
+		}
+		if entry, _, _ := store.Load[historyEntry](dir, "ledger"); entry.Termination != nil {
+			control.NewTermination(entry.Termination)
+		}
+		if record, _, _ := store.Load[nodeRecord](dir, "ledger"); record.Report.Valid() {
+			control.NewNodeReport(record.Report.Shifted(time.Hour))
+		}
+		specs, _, _ := store.Load[[]shutdown.Pod](dir, "ledger")
+		pods := podcache.New(specs)
+		pods.SetLive(specs, nil)
+		for _, pod := range pods.Running() {
+			shutdown.Policy{}.Plan(pod)
+		}
+		l, _ := ledger.Open(dir, dir) // it works whatever was lost
+		for _, uid := range l.UIDs() {
+			l.Entry(uid).Backoff.After(time.Unix(0, 0))
+		}
+	})
+}
+
+// resume acts as the runner does, which asks until nothing is left to do.
+func resume(t *testing.T, stop *shutdown.Termination) {
+	boot := time.Unix(3620, 0)
+	stop.Interrupt(boot, "restarted", true)
+	for _, now := range []time.Time{boot, boot.Add(time.Hour), boot.Add(2 * time.Hour)} {
+		for round := 0; ; round++ {
+			actions, _ := stop.Next(now)
+			if len(actions) == 0 {
+				break
+			} else if round > 10*len(stop.Plan.Members) {
+				t.Fatalf("the actions never end: %+v", actions)
+			}
+			for _, a := range actions {
+				stop.Did(now, a)
+			}
+		}
+		stop.Summarize()
+	}
+}
