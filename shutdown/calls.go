@@ -33,7 +33,11 @@ func Suspect(plan Plan, first Call, driver Driver, now time.Time) *Termination {
 func (t *Termination) Ask(now time.Time, call Call, inFlight []Call) (passes bool) {
 	all := t.fold()
 	if !call.Hook {
-		t.takeTimeout(t.kubeletDeadline(now, call), all)
+		t.takeTimeout(t.kubeletDeadline(now, call, inFlight), all)
+	} else if t.Guess && now.Sub(t.Start) > evidenceWait {
+		// A pod's hooks begin together, so the earlier calls were a restart, whose
+		// deadline is not the pod's.
+		t.Start, t.Deadline = now, now.Add(t.Plan.Grace)
 	}
 	kind := StopAsked
 	if call.Hook {
@@ -65,15 +69,18 @@ func (t *Termination) Pass(now time.Time, call Call) {
 }
 
 // kubeletDeadline is when the pod's grace ends, going by a stop's timeout. The
-// kubelet never gives less than the floor, so after a hook that says only that the
-// grace is over or nearly so. Taking it for grace would grant the floor twice.
-func (t *Termination) kubeletDeadline(now time.Time, call Call) time.Time {
+// kubelet never gives less than the floor, so after a hook, or a native sidecar's
+// wait, that says only that the grace is over or nearly so. Taking it for grace
+// would grant the floor twice.
+func (t *Termination) kubeletDeadline(now time.Time, call Call, inFlight []Call) time.Time {
 	c := t.find(call.Container)
 	switch {
-	case call.Timeout > Floor || c.PreStop == nil:
+	case call.Timeout > Floor || c.PreStop == nil && c.Kind != Native:
 		return now.Add(call.Timeout)
 	case !c.hookAsked.IsZero() && c.hookEnd.IsZero() && !t.interrupted():
 		return now // it gives up on a hook only when the grace has run out
+	case c.Kind == Native && slices.ContainsFunc(inFlight, func(o Call) bool { return !o.Hook && o.Container != call.Container }):
+		return now // and likewise on the containers that a native sidecar waits for
 	}
 	return earlier(t.Deadline, now.Add(call.Timeout))
 }

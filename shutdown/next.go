@@ -199,7 +199,7 @@ func (s *step) advance(c *progress, turn turn) {
 	if !c.signalled.IsZero() {
 		// Where the plan equals a stock node's, the runtime's own timer does the killing.
 		mayKill := !s.Gentle && (s.Driver == Lastout || s.Plan.NeedsOrder() || !s.Limit.IsZero())
-		if mayKill && c.killed.IsZero() && s.reached(later(deadline, c.signalled.Add(Floor))) {
+		if mayKill && c.killed.IsZero() && s.reached(later(deadline, later(c.signalled, s.Resent[c.id]).Add(Floor))) {
 			s.act(Kill, c, s.budgetOf(c, deadline)+" has run out")
 		}
 		return

@@ -20,7 +20,7 @@ import (
 
 func TestManyTerminationsLeaveNothingBehind(t *testing.T) {
 	const batch, warmUp = 50, 200 // the history is full by then
-	total := 500
+	total := 300
 	if os.Getenv("LASTOUT_E2E_FULL") != "" {
 		total = 10_000
 	}

@@ -40,16 +40,10 @@ func (s *stop) stopTask(id string, kill bool, now time.Time) func() {
 	if s.t.Gentle {
 		backstop = now.Add(never)
 	}
-	if !kill {
-		s.lastTry[id] = now
-	}
 	return func() {
-		for !kill || s.awaitFloor(id) {
+		for {
 			sent, timeout := s.r.Now(), time.Duration(0)
 			if !kill {
-				s.r.mu.Lock()
-				s.lastTry[id] = sent
-				s.r.mu.Unlock()
 				timeout = max(shutdown.Floor, backstop.Sub(sent))
 			}
 			err := s.r.Runtime.Stop(s.ctx, id, timeout)
@@ -59,6 +53,11 @@ func (s *stop) stopTask(id string, kill bool, now time.Time) func() {
 			}
 			if !kill && s.r.Now().Sub(sent) > deliveredAfter {
 				return
+			}
+			if !kill {
+				s.r.mu.Lock()
+				s.resent(id, s.r.Now().Add(retryPause))
+				s.r.mu.Unlock()
 			}
 			s.r.Log.Debug("stop call failed; trying again", "id", id, "error", err)
 			select {
@@ -70,23 +69,12 @@ func (s *stop) stopTask(id string, kill bool, now time.Time) func() {
 	}
 }
 
-// awaitFloor holds a kill back until the instance has had its signal for the
-// floor. A fault may have kept that from going out when it was recorded. It
-// reports false if the termination ended first.
-func (s *stop) awaitFloor(id string) bool {
-	for {
-		s.r.mu.Lock()
-		left := s.lastTry[id].Add(shutdown.Floor).Sub(s.r.Now())
-		s.r.mu.Unlock()
-		if left <= 0 {
-			return true
-		}
-		select {
-		case <-time.After(left):
-		case <-s.ctx.Done():
-			return false
-		}
+// resent notes that an instance's signal is being sent again. It needs r.mu.
+func (s *stop) resent(id string, now time.Time) {
+	if s.t.Resent == nil {
+		s.t.Resent = map[string]time.Time{}
 	}
+	s.t.Resent[id] = now
 }
 
 func (s *stop) awaitExit(id string) {

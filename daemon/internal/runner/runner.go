@@ -67,7 +67,7 @@ func (r *Runner) Wait() {
 func (r *Runner) Resume(act bool) {
 	for _, name := range r.Store.Names(stopPrefix) {
 		t, _, err := store.Load[shutdown.Termination](r.Store, name)
-		if err != nil || name != stopPrefix+t.Plan.UID {
+		if err != nil || name != stopPrefix+t.Plan.UID || !t.Valid() {
 			r.Log.Warn("cannot resume a termination", "record", name, "error", err)
 			r.Store.Remove(name)
 			continue

@@ -22,17 +22,16 @@ type stop struct {
 	// The rest is guarded by r.mu.
 	t       *shutdown.Termination
 	calls   []*Ticket
-	watched map[string]bool      // instances whose exit is being waited for
-	again   []shutdown.Live      // signals and kills to send once more
-	lastTry map[string]time.Time // when each instance's signal was last sent
-	logged  int                  // events already in the log
+	watched map[string]bool // instances whose exit is being waited for
+	again   []shutdown.Live // signals and kills to send once more
+	logged  int             // events already in the log
 }
 
 // newStop needs r.mu.
 func (r *Runner) newStop(t *shutdown.Termination) *stop {
 	ctx, cancel := context.WithCancel(r.life)
 	s := &stop{
-		r: r, uid: t.Plan.UID, ctx: ctx, t: t, watched: map[string]bool{}, lastTry: map[string]time.Time{},
+		r: r, uid: t.Plan.UID, ctx: ctx, t: t, watched: map[string]bool{},
 		kick: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	r.stops[s.uid] = s
@@ -105,6 +104,7 @@ func (s *stop) decide() round {
 	var round round
 	t, now := s.t, s.r.Now()
 	for _, live := range s.again {
+		s.resent(live.ID, now)
 		round.tasks = append(round.tasks, s.stopTask(live.ID, live.Killed, now))
 	}
 	s.again = nil
