@@ -45,12 +45,17 @@ func (t *Termination) fold() []*progress {
 	return all
 }
 
+// find replays the events of one member. It runs for each held call at each step,
+// so it must not cost what fold does.
 func (t *Termination) find(name string) *progress {
-	all := t.fold()
-	if i := slices.IndexFunc(all, func(c *progress) bool { return c.Name == name }); i >= 0 {
-		return all[i]
+	m, ok := t.Plan.Member(name)
+	c := &progress{Member: m, id: m.ID}
+	for i := range t.Events {
+		if ok && t.Events[i].Container == name {
+			c.apply(t.Events[i])
+		}
 	}
-	return &progress{}
+	return c
 }
 
 func (t *Termination) interrupted() bool {

@@ -110,7 +110,8 @@ func (d dice) pod(name string, power power) *pod {
 		name: name, grace: pick(d, 3*s, 6*s, 10*s, 20*s), wave: pick(d, 0, 0, 1, 2), at: d.upTo(5 * s), refused: d.oneIn(4),
 		trigger: pick(d, nothing, deletion, deletion, deletion, eviction, eviction, liveness, jobDone, essential),
 	}
-	if power != staysOn && !d.oneIn(3) {
+	// A real kubelet never stops a pod in the middle of a liveness kill.
+	if power != staysOn && !d.oneIn(3) || power == kubeletLock && p.trigger == liveness {
 		p.trigger = nothing
 	}
 	regular, natives := d.IntN(3), pick(d, 0, 0, 1, 2)
