@@ -16,6 +16,9 @@ import (
 // rounded up to whole seconds; a timeout of 0 kills at once. It returns when the
 // container has stopped, and fails at once while the runtime is down.
 func (c *Client) Stop(ctx context.Context, id string, timeout time.Duration) error {
+	if timeout <= 0 && c.killDirectly(ctx, id) {
+		return nil
+	}
 	seconds := int64(max(timeout, 0) / time.Second)
 	if timeout%time.Second > 0 {
 		seconds++

@@ -38,9 +38,23 @@ func KernelExits(procRoot, cgroupRoot string) Exits {
 
 type kernel struct{ proc, cgroups string }
 
-func (k kernel) Wait(ctx context.Context, p Process) error {
+func (k kernel) checkNamespace() error {
 	if self, err := os.Readlink(filepath.Join(k.proc, "self")); err == nil && self != strconv.Itoa(os.Getpid()) {
 		return fmt.Errorf("%s belongs to another pid namespace", k.proc)
+	}
+	return nil
+}
+
+// belongs reports whether the pid is the container's. Ask after opening a pidfd:
+// if it is the container's then, the descriptor is not that of a later owner.
+func (k kernel) belongs(p Process) bool {
+	membership, err := os.ReadFile(filepath.Join(k.proc, strconv.Itoa(p.PID), "cgroup"))
+	return err == nil && cgroup.Names(membership, p.ContainerID)
+}
+
+func (k kernel) Wait(ctx context.Context, p Process) error {
+	if err := k.checkNamespace(); err != nil {
+		return err
 	}
 	watched, err := k.waitProcess(ctx, p)
 	if err != nil {
@@ -86,10 +100,7 @@ func (k kernel) waitProcess(ctx context.Context, p Process) (watched bool, err e
 		return false, fmt.Errorf("watch process %d: %w", p.PID, err)
 	}
 
-	// Read after the opening: if the pid is the container's now, the descriptor
-	// is not that of a later owner.
-	membership, err := os.ReadFile(filepath.Join(k.proc, strconv.Itoa(p.PID), "cgroup"))
-	if err != nil || !cgroup.Names(membership, p.ContainerID) {
+	if !k.belongs(p) {
 		if exited(uintptr(fd)) {
 			return false, nil
 		}
