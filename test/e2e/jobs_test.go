@@ -33,11 +33,17 @@ func jobs(e env) {
 		pods = append(pods, e.job(e.pod("apps").with("app", "").with("unknown", "code=143").annotate("lastout/apps", "app"), never, 3))
 	}
 	e.waitRunning(pods...)
-	var apps []string
-	for _, p := range pods {
-		apps = append(apps, p.Name+"/app")
+	// Alone, because an emulated containerd takes seconds to report each exit, one after another.
+	e.cue("quit", "vault/app")
+	if gate {
+		e.run("a vault-agent that exits 143 lets the Job complete within seconds", func(e env) {
+			e.wantComplete("vault", "vault-agent")
+			e.wantAtMost("app's exit to signal", e.at("vault/vault-agent", "term")-e.at("vault/app", "exit"), 10+slack)
+		})
 	}
-	e.cue("quit", apps...)
+	for _, p := range pods[1:] {
+		e.cue("quit", p.Name+"/app")
+	}
 	if gate {
 		e.job(e.mesh("early", "life=0").grace(10), never, 3)
 	}
@@ -47,7 +53,6 @@ func jobs(e env) {
 		e.wantHookFirst("named/helper")
 	})
 	if gate {
-		e.run("a vault-agent that exits 143 lets the Job complete", func(e env) { e.wantComplete("vault", "vault-agent") })
 		e.run("lastout/apps covers sidecars with unknown names", func(e env) { e.wantComplete("apps", "unknown") })
 		e.run("an app that exits before its sidecar starts", func(e env) {
 			e.waitJob("early", batchv1.JobComplete)
@@ -76,16 +81,13 @@ func jobs(e env) {
 	}
 }
 
-// wantStoppedAfterApp checks that the sidecar is signalled, once and within seconds, when the app has exited.
+// wantStoppedAfterApp checks that the sidecar is signalled, once, when the app has exited.
 func (e env) wantStoppedAfterApp(app, sidecar string) {
 	e.Helper()
-	const seconds = 10 + slack
 	e.await("exit", app)
-	e.awaitWithin(2*seconds*time.Second, "term", sidecar)
+	e.await("term", sidecar)
 	e.wantCount(1, "term", sidecar)
-	delay := e.at(sidecar, "term") - e.at(app, "exit")
-	e.wantAtLeast("app's exit to signal", delay, 0)
-	e.wantAtMost("app's exit to signal", delay, seconds)
+	e.wantAtLeast("app's exit to signal", e.at(sidecar, "term")-e.at(app, "exit"), 0)
 }
 
 // wantComplete checks that the Job completes with its app run exactly once.
