@@ -4,7 +4,10 @@ package e2e
 
 import "testing"
 
-func TestDeletion(t *testing.T) { deletion(setup(t, gateOn)) }
+func TestDeletion(t *testing.T) {
+	long(t)
+	deletion(setup(t, gateOn))
+}
 
 // deletion ends many independent pods at once, each in its own way.
 func deletion(e env) {
@@ -93,7 +96,10 @@ func deletion(e env) {
 	})
 }
 
-func TestSidecarRestart(t *testing.T) { sidecarRestart(setup(t, gateOn)) }
+func TestSidecarRestart(t *testing.T) {
+	long(t)
+	sidecarRestart(setup(t, gateOn))
+}
 
 // sidecarRestart times each restart against a pod without sidecars, which the gate does not hold.
 func sidecarRestart(e env) {

@@ -19,6 +19,7 @@ import (
 )
 
 func TestPowerOffWithEviction(t *testing.T) {
+	long(t)
 	e := setup(t, gateOn)
 	e.configure("node: {evict: true}\n")
 	driver, volume := e.csiVolume()

@@ -34,6 +34,7 @@ func TestEssential(t *testing.T) {
 }
 
 func TestSidecarCrashDuringDrain(t *testing.T) {
+	long(t)
 	e := setup(t, gateOn)
 	e.start(e.mesh("regular", "drain=20"), e.pod("native").with("app", "drain=20").native("proxy", ""))
 	e.delete("regular", "native")

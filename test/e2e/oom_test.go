@@ -24,7 +24,10 @@ func (e env) hog() *pod { return e.pod("hog").with("hog", "").critical() }
 
 func TestOOM(t *testing.T) {
 	t.Run("gate on", func(t *testing.T) { oom(setup(t, gateOn)) })
-	t.Run("gate off", func(t *testing.T) { oom(setup(t, gateOff)) })
+	t.Run("gate off", func(t *testing.T) {
+		long(t)
+		oom(setup(t, gateOff))
+	})
 }
 
 func oom(e env) {

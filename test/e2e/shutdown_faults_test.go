@@ -7,6 +7,7 @@ import "testing"
 // TestPowerOffSurvivesKillWithoutAPI has the restarted daemon finish from what it saved, since nobody can tell it
 // again which sidecar is native.
 func TestPowerOffSurvivesKillWithoutAPI(t *testing.T) {
+	long(t)
 	e := setup(t, gateOff)
 	e.start(e.mesh("mesh", "drain=8 hold").native("native", "").grace(120))
 	e.must(e.node.StopAPI())

@@ -20,7 +20,6 @@ func TestPowerOff(t *testing.T) {
 	e.logindDelay("/usr/lib/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf", "30")
 	workloads := []*pod{
 		e.bare(e.mesh("mesh", "drain=8")),
-		e.bare(e.pod("reserve").with("app", "ignore").istio("drain=6").grace(20).annotate("lastout/sidecar-grace", "8s")),
 		e.bare(e.pod("tiers").with("proxy", "drain=1").with("logs", "drain=1").with("app", "drain=2").
 			native("first", "").native("second", "drain=1").annotate("lastout/sidecars", "logs > proxy")),
 		e.bare(e.pod("hooks").with("exec", "", execHook("drain=2")).with("http", "", httpHook("/hook")).
@@ -73,11 +72,6 @@ func TestPowerOff(t *testing.T) {
 		e.wantAtLeast("last exit to release", e.released()-last, 0)
 		e.wantAtMost("last exit to release", e.released()-last, 2*slack)
 	})
-	e.run("a stubborn app leaves the reserve to its sidecar", func(e env) {
-		e.wantKilledAt("reserve/app", 12)
-		e.wantOrder("reserve/app", "reserve/istio-proxy")
-		e.wantCount(1, "exit", "reserve/istio-proxy")
-	})
 	e.run("annotated sidecars stop in order and native ones in reverse", func(e env) {
 		e.wantDrained("tiers/app", "tiers/logs", "tiers/proxy", "tiers/second", "tiers/first")
 	})
@@ -112,6 +106,21 @@ func TestPowerOff(t *testing.T) {
 
 	e.boot()
 	e.wantClusterPodsBack(all)
+}
+
+// TestReserveAtPowerOff has the node to itself: the sidecar has 2 s to spare, and on a busy
+// emulated node containerd takes about that long to deliver a signal.
+func TestReserveAtPowerOff(t *testing.T) {
+	long(t)
+	e := setup(t, gateOff)
+	e.start(e.pod("reserve").with("app", "ignore").istio("drain=6").grace(20).annotate("lastout/sidecar-grace", "8s"))
+	e.powerOff("systemctl poweroff")
+	e.waitOff()
+	e.wantKilledAt("reserve/app", 12)
+	e.wantOrder("reserve/app", "reserve/istio-proxy")
+	e.wantCount(1, "exit", "reserve/istio-proxy")
+	e.Logf("request to kill %.2f s, kill to the sidecar's signal %.2f s",
+		e.end("reserve/app")-e.began(), e.at("reserve/istio-proxy", "term")-e.end("reserve/app"))
 }
 
 func TestPowerOffThroughTheGate(t *testing.T) {
