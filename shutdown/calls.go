@@ -99,11 +99,12 @@ func (t *Termination) takeTimeout(deadline time.Time, all []*progress) {
 }
 
 // Confirm takes the pod's deletion as evidence. It does not count once a lone
-// stop has gone through: the kubelet finishes that restart first, and only then
+// call has gone through: the kubelet finishes that restart first, and only then
 // begins the termination, with a grace of its own.
 func (t *Termination) Confirm(now time.Time) {
 	passed := slices.ContainsFunc(t.fold(), func(c *progress) bool {
-		return !c.signalled.IsZero() && now.Sub(c.signalled) > evidenceWait
+		began := firstSet(c.hookStart, c.signalled)
+		return !began.IsZero() && now.Sub(began) > evidenceWait
 	})
 	if !passed {
 		t.Guess = false

@@ -11,6 +11,8 @@ const (
 	// patience is how long a termination outlasts its last deadline before it
 	// gives up on a container that does not die.
 	patience = 5 * time.Second
+	// resendLimit is how much longer it tries while the runtime refuses its calls.
+	resendLimit = 20 * time.Second
 	// callWait is how long after it is due the kubelet's call for a container may
 	// still come. After that, the kubelet is not stopping this container yet.
 	callWait    = 3 * time.Second
@@ -79,7 +81,8 @@ func (s *step) end() time.Time {
 	last, waiting := s.Deadline, false
 	for _, c := range s.all {
 		if !c.gone() && (!s.Guess || c.touched()) {
-			last, waiting = later(last, c.signalled), true
+			resent := earlier(s.Resent[c.id], s.Deadline.Add(resendLimit))
+			last, waiting = later(last, later(c.signalled, resent)), true
 		}
 	}
 	switch {

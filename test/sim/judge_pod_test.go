@@ -169,7 +169,14 @@ func (c *podCase) kept(tier int) time.Duration {
 	} else if p.reserve == 0 && !p.tiers[1][0].native {
 		reserve = min(max(p.grace/5, 2*s), 10*s, p.grace/2)
 	}
-	return reserve * (sidecars - time.Duration(tier)) / sidecars
+	// Tiers that had gone before lastout took the pod over get no share.
+	sharing := sidecars
+	for earlier := 1; earlier < tier; earlier++ {
+		if c.tierEnd(earlier) < c.tierEnd(0) {
+			sharing--
+		}
+	}
+	return reserve * (sidecars - time.Duration(tier)) / sharing
 }
 
 func (c *podCase) errorf(rule string, member container, format string, args ...any) {

@@ -6,6 +6,7 @@ import (
 
 	fake "github.com/lastout/lastout/internal/fakeruntime"
 	"github.com/lastout/lastout/shutdown"
+	"github.com/lastout/lastout/test/internal/kit"
 )
 
 // Each of these is a fault that the simulation once found, cut down to what matters.
@@ -72,4 +73,30 @@ func TestAPodsStopDoesNotInheritALivenessKillsDeadline(t *testing.T) {
 	sc := onePod(liveness, kubeletLock, nil, deaf("app"), deaf("proxy").exec(time.Hour))
 	sc.powerAt = 6 * s
 	simulate(t, sc)
+}
+
+func TestAnOutageAtTheDeadlineDoesNotLeaveAContainerRunning(t *testing.T) {
+	simulate(t, onePod(nothing, fenced, []fault{{kind: runtimeRestart, at: 12 * s, lasts: 4 * s}}, deaf("app").exec(time.Hour)))
+}
+
+// The kubelet finishes the liveness kill first, and then gives the rest a whole grace.
+func TestADeletionDuringALivenessKillsHookLeavesTheOtherAppItsTime(t *testing.T) {
+	onNode(t, kit.Options{Gate: true}, func(t *testing.T, n *kit.Node, _ *logBuffer) {
+		sick := container{Container: fake.Container{Name: "sick"}}.exec(20 * s)
+		uid := n.Add(kit.Pod{Pod: fake.Pod{Name: "web", Containers: []fake.Container{
+			sick.Container, {Name: "app", Drain: 20 * s}, {Name: "istio-proxy"},
+		}}})
+		n.Start()
+		time.Sleep(3 * s)
+		time.AfterFunc(5*s, func() { n.API.Edit(uid, func(p *shutdown.Pod) { p.Deleted = true }) })
+		if err := n.Kubelet.KillContainer(uid, "sick"); err != nil {
+			t.Fatal(err)
+		}
+		<-n.Delete(uid, 0)
+		for _, e := range n.Runtime.Events() {
+			if e.Kind == fake.Kill {
+				t.Errorf("%s was killed", e.Container)
+			}
+		}
+	})
 }

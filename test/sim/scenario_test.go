@@ -111,7 +111,7 @@ func (d dice) pod(name string, power power) *pod {
 		trigger: pick(d, nothing, deletion, deletion, deletion, eviction, eviction, liveness, jobDone, essential),
 	}
 	// A real kubelet never stops a pod in the middle of a liveness kill.
-	if power != staysOn && !d.oneIn(3) || power == kubeletLock && p.trigger == liveness {
+	if power != staysOn && !d.oneIn(3) || (power == kubeletLock || power == evicting) && p.trigger == liveness {
 		p.trigger = nothing
 	}
 	regular, natives := d.IntN(3), pick(d, 0, 0, 1, 2)

@@ -54,11 +54,9 @@ func (s *stop) stopTask(id string, kill bool, now time.Time) func() {
 			if !kill && s.r.Now().Sub(sent) > deliveredAfter {
 				return
 			}
-			if !kill {
-				s.r.mu.Lock()
-				s.resent(id, s.r.Now().Add(retryPause))
-				s.r.mu.Unlock()
-			}
+			s.r.mu.Lock()
+			s.resent(id, s.r.Now().Add(retryPause))
+			s.r.mu.Unlock()
 			s.r.Log.Debug("stop call failed; trying again", "id", id, "error", err)
 			select {
 			case <-time.After(retryPause):
@@ -69,7 +67,7 @@ func (s *stop) stopTask(id string, kill bool, now time.Time) func() {
 	}
 }
 
-// resent notes that an instance's signal is being sent again. It needs r.mu.
+// resent notes that an instance's signal or kill is being sent again. It needs r.mu.
 func (s *stop) resent(id string, now time.Time) {
 	if s.t.Resent == nil {
 		s.t.Resent = map[string]time.Time{}
