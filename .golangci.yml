@@ -7,6 +7,8 @@ linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, misspell, nolintlint, revive, unconvert]
   settings:
+    misspell:
+      ignore-rules: [contianers, tempalte] # tests of misspelt manifests
     depguard:
       rules:
         decisions:

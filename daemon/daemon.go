@@ -105,6 +105,9 @@ func Run(ctx context.Context, parts Parts) error {
 	closeServers()
 	d.stops.Wait()
 	d.wg.Wait()
+	if isClosed(d.stopping) {
+		d.run.Remove(nodeName) // a soft reboot keeps the run directory, and this shutdown is over
+	}
 	return nil
 }
 
@@ -181,7 +184,7 @@ func (d *daemon) start() <-chan struct{} {
 func (d *daemon) now() time.Time { return time.Unix(0, 0).UTC().Add(d.Uptime()) }
 
 // toWall is what turns a time from now into a time of day.
-func (d *daemon) toWall() time.Duration { return time.Now().Sub(d.now()) }
+func (d *daemon) toWall() time.Duration { return time.Since(d.now()) }
 
 // sleep waits, and reports false if ctx ended first.
 func sleep(ctx context.Context, d time.Duration) bool {

@@ -107,10 +107,13 @@ func (n *nodeShutdown) evict(ctx context.Context, pod shutdown.Pod, step shutdow
 		return err
 	})
 	until := func(limit time.Duration, met func() bool) {
-		for end := d.now().Add(limit); !met() && d.now().Before(end) && sleep(ctx, evictPoll); {
+		for end := d.now().Add(limit); !met() && d.now().Before(end); {
+			if !sleep(ctx, evictPoll) {
+				return
+			}
 		}
 	}
-	var err error = context.DeadlineExceeded
+	err := context.DeadlineExceeded
 	answered := func() bool {
 		select {
 		case err = <-answer:

@@ -140,7 +140,7 @@ func TestStalledStreamIsBoundedAndAlone(t *testing.T) {
 			}
 			return nil
 		})
-		s := r.stream(t, t.Context(), eventsMethod)
+		s := r.stream(t, eventsMethod)
 		synctest.Wait()
 		if n := sent.Load(); n < streamWindow || n > 3*streamWindow {
 			t.Errorf("the runtime sent %d bytes to a stalled reader, want about two windows", n)
@@ -161,7 +161,7 @@ func TestStalledStreamIsBoundedAndAlone(t *testing.T) {
 func TestUnknownBidirectionalStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Options{}, func(_ *rig, s grpc.ServerStream) error { return copyFrames(s.SendMsg, s.RecvMsg) })
-		s := r.stream(t, t.Context(), "/runtime.v9.Future/Chat")
+		s := r.stream(t, "/runtime.v9.Future/Chat")
 		for _, body := range []string{"one", "", "three"} {
 			must(t, send(s, body))
 			if got, err := recv(s); err != nil || got != body {

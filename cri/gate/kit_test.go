@@ -68,9 +68,9 @@ func (r *rig) invoke(ctx context.Context, method, body string, opts ...grpc.Call
 	return string(out.data.Materialize()), err
 }
 
-func (r *rig) stream(t *testing.T, ctx context.Context, method string) grpc.ClientStream {
+func (r *rig) stream(t *testing.T, method string) grpc.ClientStream {
 	t.Helper()
-	s, err := r.client.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, method, grpc.ForceCodecV2(rawCodec{}))
+	s, err := r.client.NewStream(t.Context(), &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, method, grpc.ForceCodecV2(rawCodec{}))
 	must(t, err)
 	return s
 }

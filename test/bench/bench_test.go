@@ -80,7 +80,8 @@ func (n *node) wantAllKnown(b *testing.B, pods int) {
 	if known := strings.Count(specs, `"hasSpec":true`); known != pods || status.Pods.Total != pods || status.Gate.State != control.GateEngaged {
 		b.Fatalf("the daemon knows %d specs of %d, and its status is %+v", known, pods, status)
 	}
-	page := must(http.Get("http://" + n.metrics + "/metrics"))
+	page, err := http.Get("http://" + n.metrics + "/metrics")
+	check(err)
 	must(io.Copy(io.Discard, page.Body))
 	check(page.Body.Close())
 }

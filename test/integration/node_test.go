@@ -73,6 +73,14 @@ func TestOnlyASystemThatIsGoingDownMakesSIGTERMStopPods(t *testing.T) {
 		r.Machine.SetStopping(true)
 		r.Stop()
 		r.want("web/istio-proxy", fake.Exit, 16)
+
+		// A soft reboot, which keeps the run directory.
+		r.Machine.SetStopping(false)
+		r.Start()
+		r.settle()
+		if report := ask[control.NodeReport](r, http.MethodGet, "/v1/report/node"); report.Outcome != "complete" {
+			r.t.Errorf("after a soft reboot the shutdown is %s", report.Outcome)
+		}
 	})
 }
 
