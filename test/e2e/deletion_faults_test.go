@@ -38,7 +38,11 @@ func deletionSurvives(e env, fault string) {
 		e.mesh("hook", "drain=2", execHook("drain=8 hold")).grace(150),
 	)
 	e.delete("mesh", "plain", "hook")
-	e.await("alive", "mesh/app", "plain/app")
+	// Well into the drain. A runtime that restarts within 2 s of a stop call may not have sent its signal, so
+	// lastout sends it again, as the kubelet would.
+	e.eventually("3 s of the drain", func() error {
+		return unless(min(e.count("mesh/app", "alive"), e.count("plain/app", "alive")) >= 3/beat, "not yet")
+	})
 	e.await("hook", "hook/app")
 	e.sh(fault)
 	e.waitStatus("the gate to work again", func(s status) bool { return s.PodDeletion.Enforced })
