@@ -70,8 +70,8 @@ func TestADaemonThatCannotListPodsYetDoesNotLetTheMachineGo(t *testing.T) {
 }
 
 func TestAPodsStopDoesNotInheritALivenessKillsDeadline(t *testing.T) {
-	sc := onePod(liveness, kubeletLock, nil, deaf("app"), deaf("proxy").exec(time.Hour))
-	sc.powerAt = 6 * s
+	sc := onePod(liveness, kubeletLock, nil, deaf("app").exec(5*s), deaf("proxy").asNative())
+	sc.powerAt, sc.pods[0].reserve, sc.pods[0].victim = 6*s, s, sc.pods[0].tiers[1][0]
 	simulate(t, sc)
 }
 
