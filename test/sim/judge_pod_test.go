@@ -149,6 +149,12 @@ func (c *podCase) guessed() bool {
 	})
 }
 
+// evidenceLost reports whether a crash can cut the only app's call off before a
+// second call arrives. A sidecar's later call then looks like a liveness kill.
+func (c *podCase) evidenceLost() bool {
+	return c.has(crashInStep) && c.byKubelet && c.unannounced() && len(c.p.tiers[0]) == 1
+}
+
 // stock reports whether the kubelet's calls go straight to the runtime.
 func (c *podCase) stock() bool { return c.byKubelet && !c.gate }
 
@@ -265,7 +271,7 @@ func (c *podCase) judgeHook(tier int, member container, l *life) {
 
 func (c *podCase) judgeOrder(tier int, member container, l *life) {
 	// A daemon that has lost its record takes the kubelet's remaining calls for restarts.
-	if tier == 0 || c.stock() || c.byKubelet && c.amnesia() {
+	if tier == 0 || c.stock() || c.byKubelet && c.amnesia() || c.evidenceLost() {
 		return
 	}
 	var turn time.Duration
