@@ -16,7 +16,7 @@ IMAGER := bin/tools/image
 HELM ?= helm
 CHART := packaging/helm/lastout
 
-.PHONY: build test demo bench e2e e2e-full deb packages image push manifest clean remove-packages FORCE
+.PHONY: build test demo bench fuzz e2e e2e-full e2e-bench deb packages image push manifest clean remove-packages FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -31,13 +31,24 @@ demo:
 	go run ./test/demo
 
 bench:
-	go test -run '^$$' -bench . -benchmem $(TESTFLAGS) ./...
+	go test -p 1 -run '^$$' -bench . -benchmem $(TESTFLAGS) ./...
+
+# go test fuzzes one target at a time.
+FUZZTIME ?= 30s
+fuzz:
+	grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; \
+	done
 
 e2e: deb
 	go test -tags e2e -count=1 -v -timeout 40m $(TESTFLAGS) ./test/e2e/
 
 e2e-full: deb rpm-amd64 dist/lastout-image-amd64.tar
-	LASTOUT_E2E_FULL=1 go test -tags e2e -count=1 -v -timeout 3h $(TESTFLAGS) ./test/e2e/
+	LASTOUT_E2E_FULL=1 LASTOUT_SIM_RUNS=10000 go test -count=1 -timeout 1h $(TESTFLAGS) ./test/sim/
+	LASTOUT_E2E_FULL=1 go test -tags e2e -count=1 -v -timeout 4h $(TESTFLAGS) ./test/e2e/
+
+e2e-bench: deb
+	go test -tags e2e -v -timeout 1h -run '^$$' -bench . $(TESTFLAGS) ./test/e2e/
 
 deb: dist/lastout_$(VERSION)_amd64.deb
 
