@@ -230,8 +230,8 @@ func (k *Kubelet) killContainer(ctx context.Context, c shutdown.Container, id st
 		}
 	}
 	timeout := max(shutdown.Floor, grace-time.Since(start).Truncate(time.Second))
-	ctx, cancel = context.WithTimeout(ctx, requestTimeout+timeout)
+	request, cancel := context.WithTimeout(ctx, requestTimeout+timeout)
 	defer cancel()
-	_, err := k.CRI.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: id, Timeout: int64(timeout / time.Second)})
+	_, err := k.CRI.StopContainer(request, &runtimeapi.StopContainerRequest{ContainerId: id, Timeout: int64(timeout / time.Second)})
 	return err
 }
