@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
 	"github.com/lastout/lastout/shutdown"
 )
 
@@ -22,6 +24,28 @@ const (
 	annotationPorts    = "io.kubernetes.container.ports"
 	annotationRestarts = "io.kubernetes.container.restartCount"
 )
+
+// annotationAskedScore is our own. In the runtime, it lasts exactly as long as its container.
+const annotationAskedScore = "lastout/asked-oom-score-adj"
+
+// OverrideScore changes the OOM score in a create request that has Linux resources.
+// [Client.Watch] reports the kubelet's own as the instance's AskedScore.
+func OverrideScore(config *runtimeapi.ContainerConfig, score int) {
+	if config.Annotations == nil {
+		config.Annotations = map[string]string{}
+	}
+	resources := config.GetLinux().GetResources()
+	config.Annotations[annotationAskedScore] = strconv.FormatInt(resources.GetOomScoreAdj(), 10)
+	resources.OomScoreAdj = int64(score)
+}
+
+func askedScoreOf(annotations map[string]string) *int {
+	score, err := strconv.Atoi(annotations[annotationAskedScore])
+	if err != nil {
+		return nil
+	}
+	return &score
+}
 
 // seconds converts a count that a tenant chose, without overflow.
 func seconds(n int64) time.Duration {

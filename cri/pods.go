@@ -61,6 +61,7 @@ func podOf(s *runtimeapi.PodSandbox, containers []*runtimeapi.Container) shutdow
 			Instance: shutdown.Instance{
 				ID: c.GetId(), Attempt: c.GetMetadata().GetAttempt(),
 				State: stateOf(c.GetState()), CreatedAt: timeOf(c.GetCreatedAt()),
+				AskedScore: askedScoreOf(c.GetAnnotations()),
 			},
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/lastout/lastout/cri"
 	"github.com/lastout/lastout/cri/gate"
 	"github.com/lastout/lastout/daemon/internal/ledger"
 	"github.com/lastout/lastout/oom"
@@ -75,7 +76,7 @@ func (d *daemon) createContainer(ctx context.Context, call *gate.Call[*runtimeap
 	if resources := req.GetConfig().GetLinux().GetResources(); resources != nil && s.enforcing() && s.OOM.Enabled {
 		asked := int(resources.GetOomScoreAdj())
 		if score := oom.AtCreate(pod, plan, meta.GetName(), asked, d.capacity); score != asked {
-			resources.OomScoreAdj = int64(score)
+			cri.OverrideScore(req.GetConfig(), score)
 			d.metrics.ScoreSetAtCreate()
 		}
 	}

@@ -1,6 +1,7 @@
 package oom
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"path/filepath"
@@ -42,7 +43,7 @@ type Keeper struct {
 	pending map[string][]goal // by pod UID, not yet taken up by Run; guarded by mu
 }
 
-// goal is the score that one running container should have.
+// goal is the score that one running container was created with, and the one that it should have.
 type goal struct {
 	pod, container string
 	cgroup         string
@@ -64,7 +65,8 @@ func (k *Keeper) Set(pod shutdown.Pod, scores []Score) {
 	for _, s := range scores {
 		c, _ := pod.Container(s.Container)
 		if s.Known && c.State == shutdown.Running && !c.Opaque && filepath.IsLocal(c.Cgroup) {
-			goals = append(goals, goal{pod: pod.Key(), container: c.Name, cgroup: c.Cgroup, before: s.Before, after: s.After})
+			created := *cmp.Or(c.Score, &s.Before)
+			goals = append(goals, goal{pod: pod.Key(), container: c.Name, cgroup: c.Cgroup, before: created, after: s.After})
 		}
 	}
 	k.mu.Lock()

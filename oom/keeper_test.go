@@ -70,10 +70,11 @@ func (h *host) list(below, pids string) {
 	h.write(filepath.Join(strings.TrimPrefix(h.cgroups, h.root), sidecarCgroup, below, "cgroup.procs"), pids)
 }
 
-func (h *host) set(before, after int) {
+// set gives a goal to a sidecar for which the kubelet asked 995.
+func (h *host) set(created, after int) {
 	h.Set(shutdown.Pod{UID: "u", Containers: []shutdown.Container{
-		{Name: "proxy", Instance: shutdown.Instance{State: shutdown.Running, Cgroup: sidecarCgroup}},
-	}}, []Score{{Container: "proxy", Known: true, Before: before, After: after}})
+		{Name: "proxy", Instance: shutdown.Instance{State: shutdown.Running, Cgroup: sidecarCgroup, Score: &created}},
+	}}, []Score{{Container: "proxy", Known: true, Before: 995, After: after}})
 }
 
 // want checks the scores of processes 1, 2 and so on, after some time.

@@ -3,6 +3,7 @@
 package oom
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lastout/lastout/shutdown"
@@ -37,8 +38,6 @@ func Scores(pod shutdown.Pod, plan shutdown.Plan, capacity int64) []Score {
 			s.After, s.Why = r.best, "lowered to the score of "+r.bestApp
 		case s.Before == r.best:
 			s.Why = "already at the score of " + r.bestApp
-		case r.underestimated(c):
-			s.After, s.Why = r.best, "corrected to the real score of "+r.bestApp
 		default:
 			s.Why = "already below the score of " + r.bestApp
 		}
@@ -62,7 +61,6 @@ type rule struct {
 	kubelet
 	ignored string
 	opaque  bool
-	apps    []shutdown.Container
 	// bestApp has the lowest score, best. It is empty if no app's score is known.
 	bestApp string
 	best    int
@@ -82,7 +80,6 @@ func newRule(pod shutdown.Pod, plan shutdown.Plan, capacity int64) rule {
 		if !pod.HasSpec && c.State == shutdown.Stopped && (c.ExitCode == nil || *c.ExitCode == 0) {
 			continue
 		}
-		r.apps = append(r.apps, c)
 		if score, ok := r.score(c); ok && (r.bestApp == "" || score < r.best) {
 			r.bestApp, r.best = c.Name, score
 		}
@@ -90,9 +87,10 @@ func newRule(pod shutdown.Pod, plan shutdown.Plan, capacity int64) rule {
 	return r
 }
 
+// score returns what the kubelet gave a container, or will give it.
 func (r rule) score(c shutdown.Container) (score int, known bool) {
-	if c.Score != nil {
-		return *c.Score, true
+	if given := cmp.Or(c.AskedScore, c.Score); given != nil {
+		return *given, true
 	}
 	return r.compute(c)
 }
@@ -114,14 +112,4 @@ func (r rule) exemption(m shutdown.Member) string {
 		return "no app's score is known"
 	}
 	return ""
-}
-
-// underestimated reports whether a sidecar was created with our estimate for an
-// app that requests more than it does. The kubelet gave the sidecar no less than
-// that app, so going back up to the app's real score never passes what it gave.
-func (r rule) underestimated(sidecar shutdown.Container) bool {
-	return sidecar.Score != nil && slices.ContainsFunc(r.apps, func(app shutdown.Container) bool {
-		estimate, ok := r.compute(app)
-		return ok && estimate == *sidecar.Score && app.MemoryRequest > sidecar.MemoryRequest
-	})
 }

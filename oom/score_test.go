@@ -27,6 +27,12 @@ func runs(c shutdown.Container, score int) shutdown.Container {
 	return c
 }
 
+// gated is runs for a container whose score the gate has changed.
+func gated(c shutdown.Container, asked, score int) shutdown.Container {
+	c.AskedScore = &asked
+	return runs(c, score)
+}
+
 func of(kind shutdown.Kind, c shutdown.Container) shutdown.Container {
 	c.Kind = kind
 	return c
@@ -49,7 +55,8 @@ func TestScores(t *testing.T) {
 		"the best of two apps":  {pod: burstable(asks("small", 1), app, proxy), want: "995 to 650"},
 		"real values win":       {pod: burstable(runs(app, 640), runs(proxy, 994)), want: "994 to 640"},
 		"already lower":         {pod: burstable(runs(app, 650), runs(asks("istio-proxy", 500), 499)), want: "499 to 499"},
-		"a low estimate":        {pod: burstable(runs(app, 660), runs(proxy, 650)), want: "650 to 660"},
+		"a low estimate":        {pod: burstable(runs(app, 660), gated(proxy, 995, 650)), want: "995 to 660"},
+		"a needless estimate":   {pod: burstable(runs(app, 660), gated(proxy, 655, 650)), want: "655 to 655"},
 		"lower, but not by us":  {pod: burstable(runs(app, 900), runs(proxy, 800)), want: "800 to 800"},
 		"native, capped":        {pod: burstable(of(shutdown.Native, proxy), app, asks("small", 100)), want: "900 to 650"},
 		"pod-level request":     {pod: with(burstable(app, proxy), func(p *shutdown.Pod) { p.SharedMemory = 200 }), want: "895 to 550"},
@@ -123,7 +130,7 @@ func TestASidecarEndsBetweenItsBestAppAndWhatTheKubeletGave(t *testing.T) {
 			if m, _ := plan.Member(c.Name); m.Role == shutdown.App {
 				best = min(best, gave[c.Name])
 			}
-			live.Containers = append(live.Containers, runs(c, AtCreate(pod, plan, c.Name, gave[c.Name], believed)))
+			live.Containers = append(live.Containers, gated(c, gave[c.Name], AtCreate(pod, plan, c.Name, gave[c.Name], believed)))
 		}
 		for _, s := range Scores(live, plan, believed) {
 			m, _ := plan.Member(s.Container)
@@ -131,7 +138,7 @@ func TestASidecarEndsBetweenItsBestAppAndWhatTheKubeletGave(t *testing.T) {
 			if m.Role == shutdown.Sidecar {
 				want = min(want, best)
 			}
-			if s.After != want {
+			if s.Before != gave[s.Container] || s.After != want {
 				t.Fatalf("%+v: the kubelet gave %d and the best app has %d", s, gave[s.Container], best)
 			}
 		}

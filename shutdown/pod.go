@@ -153,6 +153,8 @@ type Instance struct {
 	Cgroup string `json:"cgroup,omitempty"`
 	// Score is the oom_score_adj that the instance was created with, if known.
 	Score *int `json:"score,omitempty"`
+	// AskedScore is the one that the kubelet asked for, if the gate changed it.
+	AskedScore *int `json:"askedScore,omitempty"`
 	// Opaque is set if the workload runs where the host cannot see its
 	// processes, as under Kata or gVisor.
 	Opaque bool `json:"opaque,omitempty"`
