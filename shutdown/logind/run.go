@@ -79,7 +79,10 @@ func (l *Lock) follow(ctx context.Context) error {
 					l.signals++
 					s.Preparing = preparing
 				})
-				poke(l.wake)
+				// No lock can be taken during a shutdown, and a read now would delay the caller's own.
+				if !preparing {
+					poke(l.wake)
+				}
 			}
 		}
 	}

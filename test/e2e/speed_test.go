@@ -40,16 +40,25 @@ func BenchmarkDeletion(b *testing.B) {
 }
 
 // BenchmarkPowerOff times a power-off of the same pods, with native sidecars, under lastout and under the kubelet's
-// graceful node shutdown. The kubelet goes second, because its pods do not come back.
+// graceful node shutdown. The kubelet goes second, because its pods do not come back. The log has the journal up to
+// lastout's first signal, as a profile.
 func BenchmarkPowerOff(b *testing.B) {
-	const count = 10
+	for _, count := range []int{1, 10} {
+		b.Run(fmt.Sprint("pods=", count), func(b *testing.B) { benchmarkPowerOff(b, count) })
+	}
+}
+
+func benchmarkPowerOff(b *testing.B, count int) {
 	e := setup(b, gateOff)
 	e.needProduct()
 	pods := numbered("pod", count, func(name string) *pod { return e.pod(name).with("app", "drain=2").native("proxy", "") })
 	e.start(pods...)
 	signal, release := e.powerOffTimes("lastout", pods)
+	began := e.began()
 
 	e.boot()
+	e.show(fmt.Sprintf(`journalctl -q -b -1 -o short-monotonic --no-hostname -t systemd -t systemd-logind -t lastout |
+		tr -d '[]' | awk '$1 > %[1]f && $1 < %[1]f + %[2]f { $1 = sprintf("%%.2f", $1 - %[1]f); print }'`, began, signal))
 	e.waitRunning(pods...)
 	e.stopDaemon()
 	e.kubeletShutdown()
