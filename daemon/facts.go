@@ -41,6 +41,12 @@ func (d *daemon) engaged() bool {
 	return !last.IsZero() && time.Since(last) < engagedFor
 }
 
+// passedBy reports whether the kubelet's calls go straight to the runtime. A daemon
+// that has just started with a gate cannot know yet: they may be queued there.
+func (d *daemon) passedBy() bool {
+	return !d.engaged() && (d.Gate == nil || d.now().Sub(d.started) >= recovering)
+}
+
 // surveyHost gathers the facts that take I/O, and raises logind's delay.
 func (d *daemon) surveyHost(limit time.Duration) {
 	ctx, cancel := context.WithTimeout(d.life, limit)

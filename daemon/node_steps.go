@@ -288,7 +288,7 @@ func (n *nodeShutdown) observe() {
 	}
 	for _, pod := range pods {
 		d.stops.Edit(pod.UID, func(t *shutdown.Termination, now time.Time) *shutdown.Termination {
-			if t == nil && !d.engaged() {
+			if t == nil && d.passedBy() {
 				// When this pod's group begins cannot be seen, so neither can its deadline.
 				t = shutdown.Begin(policy.Plan(pod), shutdown.TriggerNode, shutdown.Observer, now)
 				t.Deadline = now.Add(max(t.Plan.Grace, d.Logind.State().Delay))

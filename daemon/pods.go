@@ -63,7 +63,7 @@ func (d *daemon) podChanged(pod shutdown.Pod, was *seen) {
 	plan := s.policy.Plan(pod)
 	terminating := false
 	d.stops.Edit(pod.UID, func(t *shutdown.Termination, now time.Time) *shutdown.Termination {
-		if t == nil && pod.Deleted && pod.Running() && !was.observed && !d.engaged() && !s.standby {
+		if t == nil && pod.Deleted && pod.Running() && !was.observed && d.passedBy() && !s.standby {
 			// The kubelet's calls pass us by, but the exits can still be timed.
 			t = shutdown.Begin(plan, shutdown.TriggerDelete, shutdown.Observer, now)
 		}

@@ -90,7 +90,7 @@ func (r *run) judgeClaims() {
 			want[evicting], want[kubeletLock] = shutdown.MethodEvict, shutdown.MethodAssist
 		}
 		// Without the API server there is nobody to evict through.
-		if r.report.Method != want[r.power] && (r.power != evicting || !r.has(apiDown)) && (r.power != bypassed || !r.has(fullRunDir)) {
+		if r.report.Method != want[r.power] && (r.power != evicting || !r.has(apiDown)) && (r.power != bypassed || !r.has(fullStateDir)) {
 			r.t.Errorf("claim: the report's method is %q, want %q", r.report.Method, want[r.power])
 		}
 	}

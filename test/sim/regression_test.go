@@ -79,6 +79,12 @@ func TestAnOutageAtTheDeadlineDoesNotLeaveAContainerRunning(t *testing.T) {
 	simulate(t, onePod(nothing, fenced, []fault{{kind: runtimeRestart, at: 12 * s, lasts: 4 * s}}, deaf("app").exec(time.Hour)))
 }
 
+func TestADeletionWhileTheDaemonWasAwayStillRunsItsHook(t *testing.T) {
+	sc := onePod(deletion, fenced, []fault{{kind: crash, at: s, lasts: 3 * s}}, deaf("app").exec(5*s), deaf("proxy"))
+	sc.pods[0].at, sc.powerAt = 1100*ms, 3*s
+	simulate(t, sc)
+}
+
 // The kubelet finishes the liveness kill first, and then gives the rest a whole grace.
 func TestADeletionDuringALivenessKillsHookLeavesTheOtherAppItsTime(t *testing.T) {
 	onNode(t, kit.Options{Gate: true}, func(t *testing.T, n *kit.Node, _ *logBuffer) {
