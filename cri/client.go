@@ -26,6 +26,7 @@ const (
 	window = 4 << 20
 	// queryTimeout bounds a call that only reads, so that a hung one is tried again.
 	queryTimeout = 10 * time.Second
+	servingPoll  = 100 * time.Millisecond
 )
 
 // Options configure a [Client].
@@ -116,6 +117,20 @@ func (c *Client) Probe(ctx context.Context) (string, error) {
 		c.down = nil
 	}
 	return c.name, nil
+}
+
+// awaitServing returns when the runtime answers, or ctx ends. A connection is not
+// enough: containerd accepts one, and refuses every call, until it has recovered
+// its containers.
+func (c *Client) awaitServing(ctx context.Context) error {
+	for {
+		if _, err := c.Probe(ctx); err == nil {
+			return nil
+		}
+		if err := sleep(ctx, servingPoll); err != nil {
+			return err
+		}
+	}
 }
 
 // setDown records whether the runtime answers, and logs when that changes.

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"syscall"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -42,7 +41,10 @@ func (c *Client) RunHook(ctx context.Context, sandboxID, id string, hook shutdow
 }
 
 func (c *Client) execHook(ctx context.Context, id string, command []string) error {
-	reply, err := c.runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: id, Cmd: command}, grpc.WaitForReady(true))
+	if err := c.awaitServing(ctx); err != nil {
+		return err
+	}
+	reply, err := c.runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: id, Cmd: command})
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return ctx.Err()
@@ -90,7 +92,10 @@ func (c *Client) httpHook(ctx context.Context, sandboxID string, get shutdown.HT
 }
 
 func (c *Client) podIP(ctx context.Context, sandboxID string) (string, error) {
-	reply, err := c.runtime.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandboxID}, grpc.WaitForReady(true))
+	if err := c.awaitServing(ctx); err != nil {
+		return "", err
+	}
+	reply, err := c.runtime.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandboxID})
 	if err != nil {
 		return "", fmt.Errorf("find the pod's IP address: %w", err)
 	}

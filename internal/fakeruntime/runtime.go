@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -89,6 +90,7 @@ type Runtime struct {
 	calls      map[string]int
 	conns      map[*conn]bool
 	downUntil  time.Time
+	readyAt    time.Time
 	restarts   int
 	stepped    time.Duration // how far the wall clock has been set ahead
 	hung       chan struct{} // closed to end a hang; nil without one
@@ -143,12 +145,16 @@ func (r *Runtime) Serve(l net.Listener) error {
 }
 
 // Restart drops every connection and refuses new ones for a time; it returns at
-// once. Containers run on, but the runtime forgets that it was stopping them, so a
-// later StopContainer signals again.
+// once. For the last half of that time containerd accepts them, and fails each call.
+// Containers run on, but the runtime forgets that it was stopping them, so a later
+// StopContainer signals again.
 func (r *Runtime) Restart(down time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.downUntil = time.Now().Add(down)
+	r.downUntil, r.readyAt = time.Now().Add(down), time.Now().Add(down)
+	if r.opts.Flavor == Containerd {
+		r.downUntil = time.Now().Add(down / 2)
+	}
 	r.restarts++
 	for _, c := range r.containers {
 		c.signalled = false
@@ -206,8 +212,11 @@ func (r *Runtime) Calls(method string) int {
 func (r *Runtime) intercept(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	r.mu.Lock()
 	r.calls[path.Base(info.FullMethod)]++
-	hung := r.hung
+	hung, starting := r.hung, time.Now().Before(r.readyAt)
 	r.mu.Unlock()
+	if starting {
+		return nil, status.Error(codes.Unavailable, "server is not initialized yet")
+	}
 	if hung != nil {
 		if err := await(ctx, hung); err != nil {
 			return nil, err

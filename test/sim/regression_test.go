@@ -79,6 +79,10 @@ func TestAnOutageAtTheDeadlineDoesNotLeaveAContainerRunning(t *testing.T) {
 	simulate(t, onePod(nothing, fenced, []fault{{kind: runtimeRestart, at: 12 * s, lasts: 4 * s}}, deaf("app").exec(time.Hour)))
 }
 
+func TestAHookWaitsForARuntimeThatIsStillStarting(t *testing.T) {
+	simulate(t, onePod(deletion, staysOn, []fault{{kind: runtimeRestart, at: s, lasts: 2 * s}}, deaf("app").exec(3*s)))
+}
+
 func TestADeletionWhileTheDaemonWasAwayStillRunsItsHook(t *testing.T) {
 	sc := onePod(deletion, fenced, []fault{{kind: crash, at: s, lasts: 3 * s}}, deaf("app").exec(5*s), deaf("proxy"))
 	sc.pods[0].at, sc.powerAt = 1100*ms, 3*s
