@@ -37,15 +37,18 @@ func (s *step) released(c *progress, asked time.Time) bool {
 	if c.StopsAlone || s.Plan.Blind {
 		return s.reached(until)
 	}
-	// Nothing in the spec explains a lone stop. When the kubelet evicts a pod whose
-	// app is in a sleep or httpGet hook, no sign comes until that hook ends.
-	limit := s.Deadline.Add(-s.fullReserve())
-	for _, app := range s.all {
+	// Nothing in the spec explains a lone stop. When the kubelet evicts a pod, no sign
+	// comes from a container in a sleep or httpGet hook until that hook ends.
+	for _, before := range s.all {
+		limit := s.Deadline
+		if before.Role == App {
+			limit = limit.Add(-s.fullReserve())
+		}
 		switch {
-		case app.Role != App || !app.awaited():
-		case app.hasHook(HookSleep):
-			until = later(until, earlier(limit, s.Start.Add(app.PreStop.Sleep+callWait)))
-		case app.hasHook(HookHTTP):
+		case before.Tier >= c.Tier || !before.awaited():
+		case before.hasHook(HookSleep):
+			until = later(until, earlier(limit, s.Start.Add(before.PreStop.Sleep+callWait)))
+		case before.hasHook(HookHTTP):
 			until = later(until, limit)
 		}
 	}

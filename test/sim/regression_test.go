@@ -83,6 +83,11 @@ func TestAHookWaitsForARuntimeThatIsStillStarting(t *testing.T) {
 	simulate(t, onePod(deletion, staysOn, []fault{{kind: runtimeRestart, at: s, lasts: 2 * s}}, deaf("app").exec(3*s)))
 }
 
+func TestAnEvictedPodsSidecarWaitsForAnEarlierOnesHook(t *testing.T) {
+	app := container{Container: fake.Container{Name: "app"}}
+	simulate(t, onePod(eviction, staysOn, nil, app, deaf("logs").sleeps(3*s), deaf("proxy").sleeps(s)))
+}
+
 func TestADeletionWhileTheDaemonWasAwayStillRunsItsHook(t *testing.T) {
 	sc := onePod(deletion, fenced, []fault{{kind: crash, at: s, lasts: 3 * s}}, deaf("app").exec(5*s), deaf("proxy"))
 	sc.pods[0].at, sc.powerAt = 1100*ms, 3*s
