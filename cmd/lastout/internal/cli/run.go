@@ -2,12 +2,16 @@ package cli
 
 import (
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lastout/lastout/daemon"
 	"github.com/lastout/lastout/daemon/config"
 )
+
+// gcPercent trades a little processor time for memory that every node would otherwise spend.
+const gcPercent = 50
 
 func (a *app) runCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -20,6 +24,9 @@ If that is invalid, the daemon uses the last good one, or else only observes.`,
 	config.AddFlags(cmd.Flags())
 	podUID := cmd.Flags().String("pod-uid", os.Getenv("LASTOUT_POD_UID"), "UID of the pod that the daemon runs in, if any (env LASTOUT_POD_UID)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(gcPercent)
+		}
 		return daemon.Serve(cmd.Context(), daemon.Settings{
 			Version: a.version, Source: config.Source{Flags: cmd.Flags()},
 			Root: a.root, RunDir: a.runDir, StateDir: a.stateDir,
