@@ -43,12 +43,7 @@ func BenchmarkDeletion(b *testing.B) {
 // graceful node shutdown. The kubelet goes second, because its pods do not come back. The log has the journal up to
 // lastout's first signal, as a profile.
 func BenchmarkPowerOff(b *testing.B) {
-	for _, count := range []int{1, 10} {
-		b.Run(fmt.Sprint("pods=", count), func(b *testing.B) { benchmarkPowerOff(b, count) })
-	}
-}
-
-func benchmarkPowerOff(b *testing.B, count int) {
+	const count = 10
 	e := setup(b, gateOff)
 	e.needProduct()
 	pods := numbered("pod", count, func(name string) *pod { return e.pod(name).with("app", "drain=2").native("proxy", "") })

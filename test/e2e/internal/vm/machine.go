@@ -6,6 +6,7 @@ package vm
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -123,6 +124,24 @@ func (m *Machine) Boot() error {
 	if m.On() {
 		return errors.New("the node is already on")
 	}
+	err := m.boot()
+	if err == nil || !m.On() {
+		return err
+	}
+	// An emulated boot hangs now and then. One that got as far as lastout may be its fault, and is not repeated.
+	console, readErr := os.ReadFile(consoleFile(m.boots()))
+	if readErr != nil || bytes.Contains(console, []byte("lastout")) {
+		return errors.Join(err, readErr)
+	}
+	fmt.Fprintf(os.Stderr, "booting once more: %v\nthe console ended with:\n%s\n", err, console[max(0, len(console)-2000):])
+	qemu := m.process("qemu")
+	if err := errors.Join(qemu.signal(syscall.SIGKILL), qemu.wait("QEMU to end", time.Minute)); err != nil {
+		return err
+	}
+	return m.boot()
+}
+
+func (m *Machine) boot() error {
 	m.hangUp()
 	boot := m.boots() + 1
 	// The kernel has NVMe and ext4 built in, which saves unpacking an initrd. KVM is not used: it hangs where nested.
@@ -134,7 +153,7 @@ func (m *Machine) Boot() error {
 		"-drive", "file="+runFile("disk.qcow2")+",if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=e2e",
 		"-device", "virtio-rng-pci",
 		"-nic", "user,model=virtio-net-pci,hostfwd=tcp:127.0.0.1:2222-:22,hostfwd=tcp:10.0.2.15:10250-:10250,hostfwd=tcp:"+metricsAddress+"-:9753",
-		"-serial", "file:"+runFile(fmt.Sprintf("console.%d.log", boot)), "-serial", "file:"+eventsFile(boot),
+		"-serial", "file:"+consoleFile(boot), "-serial", "file:"+eventsFile(boot),
 		"-monitor", "unix:"+runFile("monitor")+",server,nowait")
 	if err != nil {
 		return err
@@ -144,6 +163,8 @@ func (m *Machine) Boot() error {
 		return err
 	})
 }
+
+func consoleFile(boot int) string { return runFile(fmt.Sprintf("console.%d.log", boot)) }
 
 func eventsFile(boot int) string { return runFile(fmt.Sprintf("events.%d.log", boot)) }
 
