@@ -84,7 +84,7 @@ func (r *run) caseOf(p *pod) *podCase {
 			promise(step.Start.Sub(r.zero), grace, delay)
 		}
 	}
-	if r.crashes() && (!c.byNode || r.budget < 100*s) || r.amnesia() || r.power == bypassed && r.has(fullStateDir) {
+	if r.crashes() && (!c.byNode || r.budget < 100*s) || r.amnesia() || r.power == bypassed && r.has(fullStateDir, fullRunDir) {
 		// The report may lack the step, or show one that a later daemon planned again with less time.
 		c.byNode = true
 		promise(r.powerAt, min(p.grace, (r.budget-15*s)/3), 0)
