@@ -34,6 +34,8 @@ type Options struct {
 	Gate   bool
 	Config string
 	Log    io.Writer
+	// Wrap, if set, edits what each daemon is given, so that a test can make one part misbehave.
+	Wrap func(*daemon.Parts)
 }
 
 // Node is a fake node. Its methods are for one goroutine at a time.
@@ -89,6 +91,9 @@ func (n *Node) Start() {
 	}
 	if n.opts.Gate {
 		parts.Gate = n.gate.open()
+	}
+	if n.opts.Wrap != nil {
+		n.opts.Wrap(&parts)
 	}
 	go func() { done <- daemon.Run(ctx, parts) }()
 	n.stop = func() error {
