@@ -21,7 +21,8 @@ type State struct {
 	Err error
 	// Held reports whether this process has the lock.
 	Held bool
-	// Delay is how long logind waits for the lock's release.
+	// Delay is how long logind waits for the lock's release. With
+	// InhibitDelayMaxSec=infinity it is the longest Duration: adding to it overflows.
 	Delay time.Duration
 	// Preparing reports whether a shutdown has begun.
 	Preparing bool
@@ -58,7 +59,7 @@ type Lock struct {
 
 	mu      sync.Mutex // guards the rest
 	state   State
-	signals uint64     // counts PrepareForShutdown, to spot a read that one overtook
+	signals uint64     // counts PrepareForShutdown, so that a refresh does not undo a newer signal
 	conn    *dbus.Conn // Run's connection, if any
 }
 
@@ -115,7 +116,7 @@ func (l *Lock) update(edit func(*State)) {
 	}
 }
 
-// keep makes f the lock, unless the wish changed while it was being taken.
+// keep makes f the lock, unless Hold(false) was called while it was being taken.
 func (l *Lock) keep(f *os.File) {
 	l.fileMu.Lock()
 	defer l.fileMu.Unlock()

@@ -253,7 +253,7 @@ func TestRefreshWithoutRun(t *testing.T) {
 		{30e6, entry{What: "sleep", Who: "kubelet", Mode: "delay"}, idle},
 		{30e6, entry{What: "shutdown", Who: "kubelet", Mode: "block"}, idle},
 		{5e6, entry{What: "sleep:shutdown", Who: "kubelet", Mode: "delay"}, logind.State{Delay: 5 * time.Second, KubeletLock: true}},
-		{math.MaxUint64, entry{}, logind.State{Delay: time.Duration(math.MaxInt64).Truncate(time.Microsecond)}},
+		{math.MaxUint64, entry{}, logind.State{Delay: math.MaxInt64}},
 	} {
 		f.with(func() { f.usec, f.others = tc.usec, []entry{tc.other} })
 		if got := l.Refresh(t.Context()); got != tc.want {

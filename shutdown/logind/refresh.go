@@ -38,7 +38,7 @@ func (l *Lock) Refresh(ctx context.Context) State {
 	select {
 	case l.turn <- struct{}{}:
 		err := l.refresh(ctx)
-		// A caller's impatience says nothing about logind.
+		// An error that comes from the end of ctx is not logind's, so it is not recorded.
 		if err == nil || ctx.Err() == nil {
 			l.update(func(s *State) { s.Err = err })
 			<-l.turn
@@ -88,7 +88,7 @@ func (l *Lock) refresh(ctx context.Context) error {
 			s.Preparing = preparing
 		}
 		preparing = s.Preparing
-		s.Delay = time.Duration(min(usec, math.MaxInt64/1000)) * time.Microsecond
+		s.Delay = duration(usec)
 		s.KubeletLock = delaysShutdown(locks, "kubelet")
 	})
 	// logind refuses new locks once a shutdown has begun.
@@ -101,6 +101,14 @@ func (l *Lock) refresh(ctx context.Context) error {
 	}
 	l.keep(f)
 	return nil
+}
+
+// duration converts logind's microseconds, in which "infinity" is the largest uint64.
+func duration(usec uint64) time.Duration {
+	if usec > math.MaxInt64/1000 {
+		return math.MaxInt64
+	}
+	return time.Duration(usec) * time.Microsecond
 }
 
 // dropStale releases a lock that logind has forgotten, and reports whether one

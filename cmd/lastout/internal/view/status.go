@@ -3,8 +3,10 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/health"
@@ -48,13 +50,19 @@ func Status(s control.Status, style render.Style) string {
 	return b.String()
 }
 
+// noLimit is the longest Duration in whole seconds, which stands for InhibitDelayMaxSec=infinity.
+const noLimit = float64(math.MaxInt64 / time.Second)
+
 func lock(l control.Lock) string {
 	text := "not held"
 	if l.Held {
 		text = "held"
 	}
-	if l.GrantedSeconds > 0 {
-		text += fmt.Sprintf("; logind grants %s, lastout asks for %s", render.Seconds(l.GrantedSeconds), render.Seconds(l.NeededSeconds))
+	switch asks := ", lastout asks for " + render.Seconds(l.NeededSeconds); {
+	case l.GrantedSeconds >= noLimit:
+		text += "; logind sets no limit" + asks
+	case l.GrantedSeconds > 0:
+		text += "; logind grants " + render.Seconds(l.GrantedSeconds) + asks
 	}
 	return text
 }
@@ -99,10 +107,9 @@ func worstProblems(problems []health.Problem, style render.Style) string {
 	if len(problems) == 0 {
 		return "No problems.\n"
 	}
-	isFault := func(p health.Problem) bool { return p.Fault }
 	problems = slices.Concat(
 		slices.DeleteFunc(slices.Clone(problems), func(p health.Problem) bool { return !p.Fault }),
-		slices.DeleteFunc(slices.Clone(problems), isFault))
+		slices.DeleteFunc(slices.Clone(problems), func(p health.Problem) bool { return p.Fault }))
 	var b strings.Builder
 	var more []string
 	for i, p := range problems {

@@ -3,8 +3,10 @@ package view
 import (
 	"encoding/json"
 	"errors"
+	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -65,5 +67,12 @@ func TestParagraphKeepsCommandsWhole(t *testing.T) {
 	got := paragraph(55, "then run `systemctl restart lastout`, twice")
 	if want := "then run\n`systemctl restart lastout`,\ntwice\n"; strings.ReplaceAll(got, strings.Repeat(" ", 55), "") != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestDelayWithoutLimit(t *testing.T) {
+	s := control.Status{Lock: control.Lock{Held: true, GrantedSeconds: time.Duration(math.MaxInt64).Seconds(), NeededSeconds: 300}}
+	if got, want := Status(s, render.Style{}), "held; logind sets no limit, lastout asks for 5m\n"; !strings.Contains(got, want) {
+		t.Errorf("got %s\nwant %s", got, want)
 	}
 }
