@@ -28,7 +28,7 @@ func Node(r control.NodeReport, style Style) string {
 		b.WriteString(" Reason: " + Escape(r.Detail) + ".")
 	}
 	if r.Bypassed {
-		b.WriteString(" The shutdown bypassed logind.")
+		b.WriteString(" It was a direct shutdown, which skips logind.")
 	}
 	b.WriteString("\n" + waves(r, style))
 
@@ -43,8 +43,8 @@ func Node(r control.NodeReport, style Style) string {
 		}
 		left = slices.DeleteFunc(left, holds)
 	}
-	for _, step := range r.Steps {
-		section(step.Name, func(t control.Termination) bool { return slices.Contains(step.PodUIDs, t.UID) })
+	for _, stage := range r.Steps {
+		section(stage.Name, func(t control.Termination) bool { return slices.Contains(stage.PodUIDs, t.UID) })
 	}
 	section("outside the waves", func(control.Termination) bool { return true })
 	return b.String()
@@ -55,20 +55,20 @@ func waves(r control.NodeReport, style Style) string {
 		return ""
 	}
 	nameWidth := 0
-	for _, step := range r.Steps {
-		nameWidth = max(nameWidth, len(Escape(step.Name)))
+	for _, stage := range r.Steps {
+		nameWidth = max(nameWidth, len(Escape(stage.Name)))
 	}
 	var b strings.Builder
 	ch := newChart(r.Start, r.End, r.Start.Add(time.Duration(r.BudgetSeconds*float64(time.Second))), style.Span)
 	fmt.Fprintf(&b, "\n  %-*s  %s\n", nameWidth, "", ch.axis())
-	for _, step := range r.Steps {
-		row, end, state := ch.row(), firstSet(step.End, r.End), ""
-		ch.fill(row, step.Start, end, markDrain)
-		if step.End.IsZero() {
+	for _, stage := range r.Steps {
+		row, end, state := ch.row(), firstSet(stage.End, r.End), ""
+		ch.fill(row, stage.Start, end, markDrain)
+		if stage.End.IsZero() {
 			row[ch.cell(end)], state = markOpen, ", unfinished"
 		}
-		fmt.Fprintf(&b, "  %-*s  %s  %s, %s of %s%s\n", nameWidth, Escape(step.Name), style.paintRow(row),
-			Count(len(step.PodUIDs), "pod"), Seconds(max(0, end.Sub(step.Start).Seconds())), Seconds(step.GraceSeconds), state)
+		fmt.Fprintf(&b, "  %-*s  %s  %s, %s of %s%s\n", nameWidth, Escape(stage.Name), style.paintRow(row),
+			Count(len(stage.PodUIDs), "pod"), Seconds(max(0, end.Sub(stage.Start).Seconds())), Seconds(stage.GraceSeconds), state)
 	}
 	return b.String()
 }

@@ -25,7 +25,7 @@ func Timeline(t control.Termination, style Style) string {
 	var b strings.Builder
 	why := cmp.Or(triggers[t.Trigger], Escape(string(t.Trigger)))
 	if t.Driver == shutdown.Observer {
-		why += ", only observed"
+		why += ", only recorded"
 	}
 	took := "took"
 	if !t.Finished {

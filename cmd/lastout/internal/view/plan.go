@@ -75,10 +75,10 @@ func NodePlan(n control.NodePlan, style render.Style) string {
 	if len(n.Steps) == 0 {
 		b.WriteString("No pod is running.\n")
 	}
-	for i, step := range n.Steps {
-		fmt.Fprintf(&b, "\n%d. %s: %s, up to %s\n", i+1, render.Escape(step.Name), render.Count(len(step.Pods), "pod"), render.Seconds(step.GraceSeconds))
+	for i, stage := range n.Steps {
+		fmt.Fprintf(&b, "\n%d. %s: %s, up to %s\n", i+1, render.Escape(stage.Name), render.Count(len(stage.Pods), "pod"), render.Seconds(stage.GraceSeconds))
 		rows := [][]string{{"POD", "GRACE", "ORDER"}}
-		for _, p := range step.Pods {
+		for _, p := range stage.Pods {
 			key := p.Namespace + "/" + p.Name
 			rows = append(rows, []string{key, render.Seconds(p.GraceSeconds), order(p)})
 			for _, w := range p.Warnings {
