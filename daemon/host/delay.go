@@ -3,19 +3,16 @@ package host
 import (
 	"context"
 	"fmt"
-	"maps"
 	"math"
 	"os"
-	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
-	"github.com/google/renameio/v2"
+	"github.com/lastout/lastout/daemon/host/internal/unitfile"
+	"github.com/lastout/lastout/internal/rootfs"
 )
 
 const (
@@ -62,16 +59,12 @@ func (h *Host) writeDelay(delay time.Duration) error {
 	if delay < infiniteDelay-time.Second {
 		value = strconv.FormatInt(int64((delay+time.Second-1)/time.Second), 10)
 	}
-	file := h.path(delayDropIn)
-	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
-		return err
-	}
 	text := "# Written by lastout. Set node.grace in its configuration instead.\n[Login]\nInhibitDelayMaxSec=" + value + "\n"
-	return renameio.WriteFile(file, []byte(text), 0o644, renameio.WithTempDir(filepath.Dir(file)))
+	return h.root.Apply(rootfs.File{Path: delayDropIn, Data: []byte(text)})
 }
 
 // DelaySource returns the file, as the host names it, whose InhibitDelayMaxSec
-// logind obeys. ok is false if no file sets it.
+// logind obeys. "infinity" is the longest Duration. ok is false if no file sets it.
 func (h *Host) DelaySource() (file string, value time.Duration, ok bool) {
 	for _, file := range slices.Backward(h.logindFiles()) {
 		if value, ok := h.delayIn(file); ok {
@@ -82,57 +75,29 @@ func (h *Host) DelaySource() (file string, value time.Duration, ok bool) {
 }
 
 // logindFiles lists logind's configuration in the order that it is read: the
-// main file, then drop-ins by name. Of files with one name, the earliest
-// directory's hides the others.
+// first main file that exists, then the drop-ins.
 func (h *Host) logindFiles() []string {
-	var files []string
-	dropIns := map[string]string{}
-	for _, dir := range []string{"/etc/systemd", "/run/systemd", "/usr/local/lib/systemd", "/usr/lib/systemd", "/lib/systemd"} {
-		if _, err := os.Lstat(h.path(dir + "/logind.conf")); err == nil && files == nil {
-			files = append(files, dir+"/logind.conf")
-		}
-		entries, _ := os.ReadDir(h.path(dir + "/logind.conf.d")) // most do not exist
-		for _, entry := range entries {
-			name := entry.Name()
-			if dropIns[name] == "" && !entry.IsDir() && name[0] != '.' && path.Ext(name) == ".conf" {
-				dropIns[name] = path.Join(dir, "logind.conf.d", name)
-			}
+	dirs := []string{"/etc/systemd", "/run/systemd", "/usr/local/lib/systemd", "/usr/lib/systemd", "/lib/systemd"}
+	dropIns, _ := unitfile.DropIns(h.root, dirs, "logind.conf") // logind also skips what it cannot read
+	for _, dir := range dirs {
+		if _, err := os.Lstat(h.root.LinkPath(dir + "/logind.conf")); err == nil {
+			return append([]string{dir + "/logind.conf"}, dropIns...)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(dropIns)) {
-		files = append(files, dropIns[name])
-	}
-	return files
+	return dropIns
 }
 
 // delayIn reads one file. Like logind, it skips what it cannot read.
 func (h *Host) delayIn(file string) (time.Duration, bool) {
-	text, err := os.ReadFile(h.path(file))
-	if err != nil {
-		return 0, false
-	}
+	text, _ := h.root.ReadFile(file)
 	return parseDelay(string(text))
 }
 
 // parseDelay returns the last valid InhibitDelayMaxSec in a [Login] section.
 func parseDelay(text string) (delay time.Duration, found bool) {
-	var section, continued string
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff") + "\n\n") {
-		line = strings.TrimSpace(line)
-		if strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";") {
-			continue
-		}
-		if start, ok := strings.CutSuffix(line, `\`); ok {
-			continued += start + " "
-			continue
-		}
-		line, continued = strings.TrimSpace(continued+line), ""
-		if strings.HasPrefix(line, "[") {
-			section = line
-		}
-		key, value, _ := strings.Cut(line, "=")
-		if section == "[Login]" && strings.TrimSpace(key) == "InhibitDelayMaxSec" {
-			if span, ok := parseTimeSpan(strings.TrimSpace(value)); ok {
+	for _, o := range unitfile.Options(text) {
+		if o.Section == "Login" && o.Name == "InhibitDelayMaxSec" {
+			if span, ok := parseTimeSpan(o.Value); ok {
 				delay, found = span, true
 			}
 		}

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"math"
 	"os"
 	"testing"
 	"time"
@@ -32,6 +33,7 @@ func TestDelaySource(t *testing.T) {
 			main: delayFile("1"), vendorDelay: delayFile("30"),
 			"/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf": os.DevNull,
 		}, main, time.Second},
+		"no limit": {map[string]string{main: delayFile("infinity")}, main, math.MaxInt64},
 		"later than ours": {map[string]string{
 			delayDropIn: delayFile("300"), "/etc/systemd/logind.conf.d/zzz.conf": delayFile("20"),
 		}, "/etc/systemd/logind.conf.d/zzz.conf", 20 * time.Second},

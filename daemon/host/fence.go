@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lastout/lastout/daemon/host/internal/unitfile"
 )
 
 // Fence stops unit, so that it cannot restart containers during a shutdown. If
@@ -115,7 +116,7 @@ func (h *Host) SystemdVersion(ctx context.Context) (int, error) {
 }
 
 // ScopesOrdered reports whether the drop-ins are installed that keep containers
-// running, in a shutdown that bypasses logind, until lastout.service has stopped.
+// running, in a shutdown that skips logind, until lastout.service has stopped.
 func (h *Host) ScopesOrdered() bool {
 	return h.scopeOrdered("cri-containerd-") && h.scopeOrdered("crio-")
 }
@@ -124,7 +125,9 @@ func (h *Host) scopeOrdered(prefix string) bool {
 	for _, dir := range []string{"/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"} {
 		// The first file found hides the others, also when it is a mask.
 		if text, err := os.ReadFile(h.path(dir + "/systemd/system/" + prefix + ".scope.d/lastout.conf")); err == nil {
-			return slices.Contains(strings.Fields(string(text)), "Before=lastout.service")
+			dropIn := unitfile.Unit{}
+			dropIn.Add(string(text))
+			return dropIn.Lists(gateDaemonUnit, "Unit.Before")
 		}
 	}
 	return false

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lastout/lastout/daemon/host/internal/gatefiles"
-	"github.com/lastout/lastout/daemon/host/internal/rootfs"
+	"github.com/lastout/lastout/internal/rootfs"
 )
 
 const (
@@ -27,7 +27,7 @@ type GateOptions struct {
 	// DryRun only says what would be done. Offline changes files and leaves
 	// systemd alone, for a node image.
 	DryRun, Offline bool
-	// Out, if set, is told each step, in words for a person.
+	// Out, if set, is told each change, in words for a person.
 	Out io.Writer
 	// Confirm returns nil once the daemon has seen a call that the kubelet made
 	// after Confirm began. EnableGate gives it 60 s, and rolls back if it fails.
@@ -44,11 +44,10 @@ type GateState struct {
 
 // GateState reads one file and, if the gate is enabled, asks systemd one question.
 func (h *Host) GateState(ctx context.Context) GateState {
-	root := rootfs.Root(h.root)
-	if !root.Exists(gatefiles.Env) {
+	if !h.root.Exists(gatefiles.Env) {
 		return GateState{}
 	}
-	runtime := gatefiles.RuntimeSocket(root)
+	runtime := gatefiles.RuntimeSocket(h.root)
 	return GateState{
 		Enabled: true, Bypassed: h.gateUnitActive(ctx, gateBypassSocketUnit),
 		Socket: gatefiles.Socket(runtime), RuntimeSocket: runtime,
@@ -59,7 +58,7 @@ func (h *Host) GateState(ctx context.Context) GateState {
 // bypass if it does not start. That drops the calls in flight, so the caller
 // first checks that the gate can work and that no pod is terminating.
 func (h *Host) RestoreGate(ctx context.Context) error {
-	if !rootfs.Root(h.root).Exists(gatefiles.Env) {
+	if !h.root.Exists(gatefiles.Env) {
 		return errors.New("the gate is not enabled; run: lastout gate enable")
 	}
 	err := h.startGate(ctx)
@@ -102,15 +101,16 @@ func (h *Host) startGate(ctx context.Context) error {
 // cannot start while its service runs, and stopping the service would make
 // systemd drop the logind lock from its store; a restart keeps it.
 func (h *Host) restartWithGateSocket(ctx context.Context) (err error) {
-	root, pull := rootfs.Root(h.root), gatefiles.SocketPull()
-	if err := pull.Apply(root); err != nil {
+	pull := gatefiles.SocketPull()
+	if err := h.root.Apply(pull); err != nil {
 		return fmt.Errorf("%s: %w", pull, err)
 	}
 	defer func() {
-		// Left in place, it would let each crash of the daemon end the bypass.
+		// If the drop-in stayed, every restart of a crashing daemon would start the
+		// gate's socket, and so stop the bypass.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), gateUndoTime)
 		defer cancel()
-		err = errors.Join(err, gatefiles.File{Path: pull.Path}.Apply(root), h.systemd.Reload(ctx))
+		err = errors.Join(err, h.root.Apply(rootfs.File{Path: pull.Path}), h.systemd.Reload(ctx))
 	}()
 	if err := h.systemd.Reload(ctx); err != nil {
 		return err
@@ -124,7 +124,7 @@ func (h *Host) gateUnitActive(ctx context.Context, unit string) bool {
 }
 
 // gateSystemdRuns is the test of sd_booted(3).
-func (h *Host) gateSystemdRuns() bool { return rootfs.Root(h.root).Exists("/run/systemd/system") }
+func (h *Host) gateSystemdRuns() bool { return h.root.Exists("/run/systemd/system") }
 
 // restartKubelet restarts the kubelet, even one that has hit its start limit.
 func (h *Host) restartKubelet(ctx context.Context) error {
@@ -151,43 +151,4 @@ func (h *Host) awaitKubelet(ctx context.Context, throughGate bool) error {
 		case <-time.After(500 * time.Millisecond):
 		}
 	}
-}
-
-// gateRun is one enable or disable: a list of steps, each told and then taken.
-type gateRun struct {
-	GateOptions
-	root rootfs.Root
-}
-
-type gateStep struct {
-	what string
-	do   func(context.Context) error
-}
-
-func (r gateRun) say(format string, args ...any) {
-	if r.Out != nil {
-		_, _ = fmt.Fprintf(r.Out, format+"\n", args...) // a closed terminal must not stop a change halfway
-	}
-}
-
-func (r gateRun) fileSteps(files []gatefiles.File) []gateStep {
-	var steps []gateStep
-	for _, f := range gatefiles.Pending(r.root, files) {
-		steps = append(steps, gateStep{f.String(), func(context.Context) error { return f.Apply(r.root) }})
-	}
-	return steps
-}
-
-func (r gateRun) take(ctx context.Context, steps []gateStep) error {
-	for _, s := range steps {
-		if r.DryRun {
-			r.say("would %s", s.what)
-			continue
-		}
-		r.say("%s", s.what)
-		if err := s.do(ctx); err != nil {
-			return fmt.Errorf("cannot %s: %w", s.what, err)
-		}
-	}
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/lastout/lastout/daemon/host/internal/gatefiles"
-	"github.com/lastout/lastout/daemon/host/internal/rootfs"
 )
 
 // errKubeletNamesGate is for a kubelet that was pointed at the gate by hand:
@@ -20,8 +19,7 @@ var errKubeletNamesGate = errors.New("the kubelet's own flags or config name the
 // It does nothing if the gate is not enabled, and only removes files if systemd
 // is not running.
 func (h *Host) DisableGate(ctx context.Context, opts GateOptions) error {
-	r := gateRun{opts, rootfs.Root(h.root)}
-	release, remove := r.fileSteps(gatefiles.KubeletReleased()), r.fileSteps(gatefiles.Disabled())
+	release, remove := h.pendingTasks(gatefiles.KubeletReleased()), h.pendingTasks(gatefiles.Disabled())
 	if len(release)+len(remove) == 0 {
 		return nil
 	}
@@ -32,7 +30,7 @@ func (h *Host) DisableGate(ctx context.Context, opts GateOptions) error {
 	k, _ := h.Kubelet(ctx)
 	onGate := k.Running && gatefiles.IsSocket(k.Endpoint)
 
-	steps := slices.Concat(release, remove)
+	tasks := slices.Concat(release, remove)
 	if opts.Offline && onGate {
 		return errors.New("cannot disable the gate offline: the kubelet is using it; leave out --offline")
 	}
@@ -41,28 +39,29 @@ func (h *Host) DisableGate(ctx context.Context, opts GateOptions) error {
 		if err != nil {
 			return fmt.Errorf("cannot disable the gate: %w", err)
 		}
-		reload := gateStep{"reload systemd", h.systemd.Reload}
-		steps = append(slices.Clone(release), reload)
-		// A kubelet that is failing may be failing because of us. One that was stopped stays so.
+		reload := task{"reload systemd", h.systemd.Reload}
+		tasks = append(slices.Clone(release), reload)
+		// A kubelet that keeps failing is restarted too, since the gate may be the
+		// cause. One that an administrator stopped stays stopped.
 		if onGate || (len(release) > 0 && !k.Running && unit.ActiveState != "inactive") {
-			steps = append(steps, gateStep{"restart the kubelet (containers keep running)", h.restartKubeletDirect})
+			tasks = append(tasks, task{"restart the kubelet (containers keep running)", h.restartKubeletDirect})
 		}
-		steps = append(steps, gateStep{"stop the gate's sockets", h.stopGateSockets})
-		steps = append(append(steps, remove...), reload)
+		tasks = append(tasks, task{"stop the gate's sockets", h.stopGateSockets})
+		tasks = append(append(tasks, remove...), reload)
 		if h.gateUnitActive(ctx, gateDaemonUnit) {
-			steps = append(steps, gateStep{"restart " + gateDaemonUnit + " without the gate", func(ctx context.Context) error {
+			tasks = append(tasks, task{"restart " + gateDaemonUnit + " without the gate", func(ctx context.Context) error {
 				if err := errors.Join(h.systemd.ResetFailed(ctx, gateDaemonUnit), h.systemd.Restart(ctx, gateDaemonUnit)); err != nil {
-					r.say("warning: %v", err) // the kubelet no longer depends on it
+					opts.say("warning: %v", err) // the kubelet no longer depends on it
 				}
 				return nil
 			}})
 		}
 	}
-	if err := r.take(ctx, steps); err != nil {
+	if err := opts.perform(ctx, tasks); err != nil {
 		return err
 	}
 	if !opts.DryRun {
-		r.say("The gate is disabled.")
+		opts.say("The gate is disabled.")
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/lastout/lastout/daemon/host/internal/gatefiles"
-	"github.com/lastout/lastout/daemon/host/internal/rootfs"
 	"github.com/lastout/lastout/daemon/host/internal/unitfile"
 )
 
@@ -23,19 +22,18 @@ var gatePlainPath = regexp.MustCompile(`^/[\w./@+-]+$`)
 // its own and edits none. On a host that it does not understand, it changes
 // nothing and says why.
 func (h *Host) EnableGate(ctx context.Context, opts GateOptions) error {
-	r := gateRun{opts, rootfs.Root(h.root)}
 	k, err := h.checkGateHost(ctx, opts.Offline)
 	if err != nil {
 		return fmt.Errorf("cannot enable the gate: %w; nothing was changed", err)
 	}
 	socket := gatefiles.Socket(k.RuntimeSocket)
-	steps := r.fileSteps(gatefiles.Enabled(k.RuntimeSocket, unitfile.Find(r.root, gateSocketUnit)))
+	tasks := h.pendingTasks(gatefiles.Enabled(k.RuntimeSocket, unitfile.Find(h.root, gateSocketUnit)))
 	if !opts.Offline {
-		steps = append(steps, h.gateLiveSteps(ctx, r, k, len(steps) > 0)...)
+		tasks = append(tasks, h.gateLiveTasks(ctx, opts, k, len(tasks) > 0)...)
 	}
 
-	if err := r.take(ctx, steps); err != nil {
-		r.say("%v\nrolling back", err)
+	if err := opts.perform(ctx, tasks); err != nil {
+		opts.say("%v\nrolling back", err)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), gateUndoTime)
 		defer cancel()
 		if undoErr := h.DisableGate(ctx, opts); undoErr != nil {
@@ -44,51 +42,51 @@ func (h *Host) EnableGate(ctx context.Context, opts GateOptions) error {
 		return fmt.Errorf("%w; rolled back, so the kubelet dials %s directly", err, k.RuntimeSocket)
 	}
 	switch route := fmt.Sprintf("kubelet -> %s -> %s", socket, k.RuntimeSocket); {
-	case opts.DryRun && len(steps) > 0:
+	case opts.DryRun && len(tasks) > 0:
 	case opts.Offline:
-		r.say("The gate is enabled from the next boot: %s", route)
+		opts.say("The gate is enabled from the next boot: %s", route)
 	case h.GateState(ctx).Bypassed:
-		r.say("The gate is enabled but bypassed, so pod deletion is not ordered. See: lastout doctor")
-	case len(steps) == 0:
-		r.say("The gate is already enabled: %s", route)
+		opts.say("The gate is enabled but bypassed, so pod deletion is not ordered. See: lastout doctor")
+	case len(tasks) == 0:
+		opts.say("The gate is already enabled: %s", route)
 	default:
-		r.say("The gate is enabled: %s", route)
+		opts.say("The gate is enabled: %s", route)
 	}
 	return nil
 }
 
-// gateLiveSteps returns what it takes, beyond files, to bring a running node
+// gateLiveTasks returns what it takes, beyond files, to bring a running node
 // onto the gate. A kubelet that is there already is left alone.
-func (h *Host) gateLiveSteps(ctx context.Context, r gateRun, k Kubelet, filesChange bool) []gateStep {
+func (h *Host) gateLiveTasks(ctx context.Context, opts GateOptions, k Kubelet, filesChange bool) []task {
 	state := h.GateState(ctx)
 	sameRuntime := state.RuntimeSocket == k.RuntimeSocket
 	onGate := sameRuntime && k.Endpoint == state.Socket
 	serving := sameRuntime && h.gateUnitActive(ctx, gateSocketUnit)
 	done := onGate && (serving || state.Bypassed)
 
-	var steps []gateStep
+	var tasks []task
 	if state.Enabled && !sameRuntime {
-		steps = append(steps, gateStep{"stop the gate to the former runtime", h.stopGateSockets})
+		tasks = append(tasks, task{"stop the gate to the former runtime", h.stopGateSockets})
 	}
 	if filesChange || !done {
-		steps = append(steps, gateStep{"reload systemd", h.reloadForGate})
+		tasks = append(tasks, task{"reload systemd", h.reloadForGate})
 	}
 	if done {
-		return steps
+		return tasks
 	}
 	if !serving {
-		steps = append(steps, gateStep{"start " + gateSocketUnit + " and restart " + gateDaemonUnit, h.startGate})
+		tasks = append(tasks, task{"start " + gateSocketUnit + " and restart " + gateDaemonUnit, h.startGate})
 	}
 	if !onGate {
-		steps = append(steps, gateStep{"restart the kubelet (containers keep running)", h.restartKubelet})
+		tasks = append(tasks, task{"restart the kubelet (containers keep running)", h.restartKubelet})
 	}
-	return append(steps, gateStep{"confirm that the kubelet's calls arrive", func(ctx context.Context) error {
+	return append(tasks, task{"confirm that the kubelet's calls arrive", func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, gatePatience)
 		defer cancel()
-		if err := h.awaitKubelet(ctx, true); err != nil || r.Confirm == nil {
+		if err := h.awaitKubelet(ctx, true); err != nil || opts.Confirm == nil {
 			return err
 		}
-		return r.Confirm(ctx)
+		return opts.Confirm(ctx)
 	}})
 }
 
@@ -106,7 +104,6 @@ func (h *Host) reloadForGate(ctx context.Context) error {
 
 // checkGateHost returns the kubelet if the gate can go under it, and else the reason.
 func (h *Host) checkGateHost(ctx context.Context, offline bool) (Kubelet, error) {
-	root := rootfs.Root(h.root)
 	k, err := h.Kubelet(ctx)
 	switch {
 	case k.SharesRuntime:
@@ -139,11 +136,11 @@ func (h *Host) checkGateHost(ctx context.Context, offline bool) (Kubelet, error)
 	}
 
 	for _, unit := range []string{gateDaemonUnit, gateSocketUnit, gateBypassSocketUnit, "lastout-bypass.service"} {
-		if unitfile.Find(root, unit) == "" {
+		if unitfile.Find(h.root, unit) == "" {
 			return k, fmt.Errorf("%s is missing or masked; install lastout's package, or unmask the unit", unit)
 		}
 	}
-	if !root.Exists(gateBypassProgram) {
+	if !h.root.Exists(gateBypassProgram) {
 		return k, fmt.Errorf("%s is missing, and without it a broken daemon would cut the kubelet off", gateBypassProgram)
 	}
 	if offline {

@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/lastout/lastout/daemon/host/internal/gatefiles"
-	"github.com/lastout/lastout/daemon/host/internal/rootfs"
 	"github.com/lastout/lastout/daemon/host/internal/unitfile"
 )
 
@@ -69,8 +68,8 @@ func (n *gateNode) write(tree gateTree) {
 // files returns everything that would outlive a reboot.
 func (n *gateNode) files() gateTree {
 	tree := gateTree{}
-	n.must(filepath.WalkDir(n.root, func(p string, e fs.DirEntry, err error) error {
-		name := strings.TrimPrefix(p, n.root)
+	n.must(filepath.WalkDir(string(n.root), func(p string, e fs.DirEntry, err error) error {
+		name := strings.TrimPrefix(p, string(n.root))
 		if name == "/proc" || name == "/run" {
 			return fs.SkipDir
 		}
@@ -90,7 +89,7 @@ func (n *gateNode) boot() *gateNode {
 	n.must(n.Reload(ctx))
 	n.active = map[string]bool{
 		gateDaemonUnit: true,
-		gateSocketUnit: rootfs.Root(n.root).Exists("/etc/systemd/system/sockets.target.wants/" + gateSocketUnit),
+		gateSocketUnit: n.root.Exists("/etc/systemd/system/sockets.target.wants/" + gateSocketUnit),
 	}
 	n.must(n.Start(ctx, plainKubeletUnit))
 	return n
@@ -102,14 +101,14 @@ func (n *gateNode) cmdline() string {
 }
 
 func (n *gateNode) Reload(context.Context) (err error) {
-	root := rootfs.Root(n.root)
+	root := n.root
 	n.pulls = root.Exists(gatefiles.SocketPull().Path)
 	if n.kubelet, err = unitfile.Load(root, plainKubeletUnit); err != nil || !root.Exists(gatefiles.Generator) || n.broken["generator"] {
 		return err
 	}
 	dir := n.t.TempDir()
 	cmd := exec.Command("/bin/sh", n.path(gatefiles.Generator), dir)
-	cmd.Env = append(os.Environ(), "LASTOUT_ROOT="+n.root)
+	cmd.Env = append(os.Environ(), "LASTOUT_ROOT="+string(n.root))
 	if out, err := cmd.CombinedOutput(); err != nil || len(out) > 0 {
 		n.t.Fatalf("generator: %v\n%s", err, out)
 	}
@@ -144,7 +143,7 @@ func (n *gateNode) execKubelet() (stays bool) {
 		script := strings.ReplaceAll(unitfile.Split(command)[2], "/run/lastout/kubelet.env", "'"+n.path("/run/lastout/kubelet.env")+"'")
 		n.must(exec.Command("/bin/sh", "-c", stubs+script).Run())
 	}
-	args, err := n.kubelet.Command(rootfs.Root(n.root))
+	args, err := n.kubelet.Command(n.root)
 	n.must(err)
 	cmdline := strings.Join(args, "\x00")
 	if n.broken["kubelet on the gate"] && strings.Contains(cmdline, "/run/lastout/") {

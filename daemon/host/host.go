@@ -1,14 +1,17 @@
 package host
 
 import (
+	"cmp"
 	"log/slog"
 	"path/filepath"
 	"sync"
+
+	"github.com/lastout/lastout/internal/rootfs"
 )
 
 // Host is one node's files and its systemd. It is safe for concurrent use.
 type Host struct {
-	root    string
+	root    rootfs.Root
 	log     *slog.Logger
 	systemd systemd
 
@@ -19,16 +22,15 @@ type Host struct {
 // New returns the host whose files are under root: "/" on the host itself, or
 // where they are mounted in a pod. It connects to nothing until it is used.
 func New(root string, log *slog.Logger) *Host {
-	if root == "" {
-		root = "/"
-	}
+	root = cmp.Or(root, "/")
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	return &Host{root: root, log: log, systemd: busSystemd{root: root}}
+	return &Host{root: rootfs.Root(root), log: log, systemd: busSystemd{root: root}}
 }
 
-// path turns a path as the host sees it into one that this process can open.
+// path turns a path as the host sees it into one that this process can open. It
+// resolves no links, which suits /proc.
 func (h *Host) path(p string) string {
-	return filepath.Join(h.root, p)
+	return filepath.Join(string(h.root), p)
 }

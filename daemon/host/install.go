@@ -8,10 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
-	"github.com/lastout/lastout/daemon/host/internal/rootfs"
 	"github.com/lastout/lastout/daemon/host/internal/unitfile"
+	"github.com/lastout/lastout/internal/rootfs"
 )
 
 // Installation says who has put lastout's units on a host. Both fields are set
@@ -28,14 +29,13 @@ func (i Installation) Binary() string { return path.Join(i.Dir, installedBinary)
 
 // Installation reads only systemd's unit directories.
 func (h *Host) Installation() Installation {
-	root := rootfs.Root(h.root)
 	var found Installation
 	for _, dir := range []string{installUnitDir, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"} {
 		file := path.Join(dir, gateDaemonUnit)
-		if _, err := os.Lstat(h.installPath(file)); err != nil {
+		if _, err := os.Lstat(h.root.LinkPath(file)); err != nil {
 			continue
 		}
-		text, _ := root.ReadFile(file) // a mask has no text, and is not ours
+		text, _ := h.root.ReadFile(file) // a masked unit has no text, so it counts as foreign
 		if rest, ours := strings.CutPrefix(string(text), installMark); ours && dir == installUnitDir {
 			found.Dir, _, _ = strings.Cut(rest, "\n")
 		} else if found.Foreign == "" {
@@ -76,19 +76,18 @@ func (h *Host) Install(ctx context.Context, opts InstallOptions) error {
 	if err != nil {
 		return err
 	}
-	r := gateRun{opts.Gate, rootfs.Root(h.root)}
-	// A bypassed daemon is brought back by its own timer, at a safe moment.
+	// While the bypass is active, lastout-recover.timer restarts the daemon at a safe moment.
 	if len(changes) > 0 || opts.Running(ctx) != nil && !h.GateState(ctx).Bypassed {
-		steps := append(h.installSteps(changes),
-			gateStep{"link " + installLink, func(context.Context) error { return h.linkDaemon(path.Join(installUnitDir, gateDaemonUnit)) }},
-			gateStep{"restart " + gateDaemonUnit, h.restartDaemon},
-			gateStep{"confirm that the new daemon answers", opts.Running})
-		if err := r.take(ctx, steps); err != nil {
-			return h.undoInstall(ctx, r, before, undo, err)
+		changes = append(changes, rootfs.File{Path: installLink, Link: path.Join(installUnitDir, gateDaemonUnit)})
+		tasks := append(h.fileTasks(changes...),
+			task{"restart " + gateDaemonUnit, h.restartDaemon},
+			task{"confirm that the new daemon answers", opts.Running})
+		if err := opts.Gate.perform(ctx, tasks); err != nil {
+			return h.undoInstall(ctx, opts.Gate, before, undo, err)
 		}
 	}
 	if before.Dir != "" && before.Dir != opts.Dir {
-		if err := r.take(ctx, h.installSteps(dirRemoval(before.Dir))); err != nil {
+		if err := opts.Gate.perform(ctx, h.fileTasks(dirFiles(before.Dir, nil, nil)...)); err != nil {
 			return err
 		}
 	}
@@ -97,37 +96,39 @@ func (h *Host) Install(ctx context.Context, opts InstallOptions) error {
 
 // installChanges returns the files that differ from the host's, and the host's
 // versions of them, in reverse order. It refuses to replace another's file.
-func (h *Host) installChanges(files []installFile, ownDir bool) (changes, undo []installFile, err error) {
+func (h *Host) installChanges(files []rootfs.File, ownDir bool) (changes, undo []rootfs.File, err error) {
 	for _, f := range files {
-		old, err := os.ReadFile(h.installPath(f.path))
-		isUnit := strings.HasPrefix(f.path, installUnitDir+"/")
+		old, err := os.ReadFile(h.root.LinkPath(f.Path))
+		isUnit := strings.HasPrefix(f.Path, installUnitDir+"/")
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			old = nil
 		case err != nil:
 			return nil, nil, err
-		case bytes.Equal(old, f.data):
+		case bytes.Equal(old, f.Data):
 			continue
 		case isUnit && !bytes.HasPrefix(old, []byte(installMark)), !isUnit && !ownDir:
-			return nil, nil, fmt.Errorf("%s exists and is not the chart's; move it away", f.path)
+			return nil, nil, fmt.Errorf("%s exists and is not the chart's; move it away", f.Path)
 		}
-		changes, undo = append(changes, f), append([]installFile{{f.path, old, f.mode}}, undo...)
+		changes = append(changes, f)
+		f.Data = old
+		undo = slices.Insert(undo, 0, f)
 	}
 	return changes, undo, nil
 }
 
-func (h *Host) undoInstall(ctx context.Context, r gateRun, before Installation, undo []installFile, cause error) error {
+func (h *Host) undoInstall(ctx context.Context, opts GateOptions, before Installation, undo []rootfs.File, cause error) error {
 	if len(undo) == 0 {
 		return cause
 	}
-	r.say("%v\nrolling back", cause)
+	opts.say("%v\nrolling back", cause)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), gateUndoTime)
 	defer cancel()
-	steps := append(h.installSteps(undo), gateStep{"restart " + gateDaemonUnit, h.restartDaemon})
+	tasks := append(h.fileTasks(undo...), task{"restart " + gateDaemonUnit, h.restartDaemon})
 	if before.Dir == "" {
-		steps = h.removalSteps(undo)
+		tasks = h.removalTasks(undo)
 	}
-	if err := r.take(ctx, steps); err != nil {
+	if err := opts.perform(ctx, tasks); err != nil {
 		return fmt.Errorf("%w; the rollback failed too: %w", cause, err)
 	}
 	return fmt.Errorf("%w; rolled back", cause)
@@ -152,24 +153,23 @@ func (h *Host) Uninstall(ctx context.Context, opts GateOptions) error {
 	if err := h.DisableGate(ctx, opts); err != nil {
 		return err
 	}
-	r := gateRun{opts, rootfs.Root(h.root)}
-	steps := h.removalSteps(append(h.unitRemoval(), dirRemoval(found.Dir)...))
+	tasks := h.removalTasks(append(h.unitRemoval(), dirFiles(found.Dir, nil, nil)...))
 	if found.Foreign != "" {
-		steps = append(steps, gateStep{"start the package's " + gateDaemonUnit, func(ctx context.Context) error {
-			if err := h.linkDaemon(unitfile.Find(r.root, gateDaemonUnit)); err != nil {
+		tasks = append(tasks, task{"start the package's " + gateDaemonUnit, func(ctx context.Context) error {
+			if err := h.root.Apply(rootfs.File{Path: installLink, Link: unitfile.Find(h.root, gateDaemonUnit)}); err != nil {
 				return err
 			}
 			return h.restartDaemon(ctx)
 		}})
 	}
-	return r.take(ctx, steps)
+	return opts.perform(ctx, tasks)
 }
 
-// removalSteps stops the daemon and removes files.
-func (h *Host) removalSteps(files []installFile) []gateStep {
-	steps := []gateStep{{"stop " + gateDaemonUnit, func(ctx context.Context) error {
+// removalTasks stops the daemon and removes files.
+func (h *Host) removalTasks(files []rootfs.File) []task {
+	tasks := []task{{"stop " + gateDaemonUnit, func(ctx context.Context) error {
 		return errors.Join(h.systemd.Stop(ctx, gateDaemonUnit), h.systemd.ResetFailed(ctx, gateDaemonUnit))
 	}}}
-	steps = append(steps, h.installSteps(append([]installFile{{path: installLink}}, files...))...)
-	return append(steps, gateStep{"reload systemd", h.systemd.Reload})
+	tasks = append(tasks, h.fileTasks(slices.Insert(files, 0, rootfs.File{Path: installLink})...)...)
+	return append(tasks, task{"reload systemd", h.systemd.Reload})
 }

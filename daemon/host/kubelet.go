@@ -12,7 +12,6 @@ import (
 
 	"github.com/lastout/lastout/daemon/host/internal/gatefiles"
 	"github.com/lastout/lastout/daemon/host/internal/kubeletconf"
-	"github.com/lastout/lastout/daemon/host/internal/rootfs"
 	"github.com/lastout/lastout/daemon/host/internal/unitfile"
 )
 
@@ -80,7 +79,7 @@ func (h *Host) Kubelet(ctx context.Context) (Kubelet, error) {
 	}
 	k, err := h.describeKubelet(launch)
 	k.Running = running
-	if !running && k.Unit == plainKubeletUnit && rootfs.Root(h.root).Exists(gatefiles.Generator) {
+	if !running && k.Unit == plainKubeletUnit && h.root.Exists(gatefiles.Generator) {
 		k.Endpoint = gatefiles.Socket(k.RuntimeSocket)
 	}
 	return k, err
@@ -95,22 +94,21 @@ type kubeletLaunch struct {
 
 // kubeletOnDisk returns the launch that the host's own files ask for, without the gate's flag.
 func (h *Host) kubeletOnDisk() (kubeletLaunch, error) {
-	root := rootfs.Root(h.root)
 	units := []string{plainKubeletUnit}
 	for _, b := range kubeletBundles {
 		units = append(units, b.units...)
 	}
-	units = slices.DeleteFunc(units, func(u string) bool { return unitfile.Find(root, u) == "" })
+	units = slices.DeleteFunc(units, func(u string) bool { return unitfile.Find(h.root, u) == "" })
 	if len(units) == 0 {
 		return kubeletLaunch{}, errors.New("no kubelet is running, and there is no " + plainKubeletUnit)
 	}
 	enabled := slices.IndexFunc(units, func(u string) bool {
-		return root.Exists("/etc/systemd/system/multi-user.target.wants/" + u)
+		return h.root.Exists("/etc/systemd/system/multi-user.target.wants/" + u)
 	})
 	launch := kubeletLaunch{unit: units[max(enabled, 0)]}
-	unit, err := unitfile.Load(root, launch.unit)
+	unit, err := unitfile.Load(h.root, launch.unit)
 	if err == nil {
-		launch.args, err = unit.Command(root)
+		launch.args, err = unit.Command(h.root)
 	}
 	if err != nil {
 		return launch, fmt.Errorf("%s: %w", launch.unit, err)
@@ -119,20 +117,19 @@ func (h *Host) kubeletOnDisk() (kubeletLaunch, error) {
 }
 
 func (h *Host) describeKubelet(launch kubeletLaunch) (Kubelet, error) {
-	root := rootfs.Root(h.root)
 	bundle := launch.bundle()
 	flags := kubeletconf.ParseFlags(launch.args)
 	if bundle.name != "" && launch.program() != "kubelet" {
 		// These are the bundle's arguments, and its --config is not a kubelet's.
 		flags = kubeletconf.Flags{Kubeconfig: bundle.kubeconfig, ConfigDir: bundle.configDir, Endpoints: flags.Endpoints}
 	}
-	config, err := kubeletconf.LoadConfig(root, flags.Config, flags.ConfigDir)
+	config, err := kubeletconf.LoadConfig(h.root, flags.Config, flags.ConfigDir)
 	k := Kubelet{
 		Unit:          launch.unit,
 		SharesRuntime: bundle.name != "" || launch.holdsRuntime || h.kubeletStopsRuntime(launch.unit),
 		Distribution:  cmp.Or(bundle.name, h.kubeletInstaller(launch)),
 		Kubeconfig:    flags.Kubeconfig,
-		NodeName:      kubeletconf.NodeName(root, flags),
+		NodeName:      kubeletconf.NodeName(h.root, flags),
 		ShutdownGrace: config.ShutdownGrace(),
 	}
 
@@ -150,7 +147,7 @@ func (h *Host) describeKubelet(launch kubeletLaunch) (Kubelet, error) {
 	case k.RuntimeSocket != "":
 	case bundle.name != "":
 		k.RuntimeSocket = bundle.socket
-	case err == nil && launch.program() == "kubelet" && flags.Config != "" && config.Endpoint == "" && root.Exists(flags.Config):
+	case err == nil && launch.program() == "kubelet" && flags.Config != "" && config.Endpoint == "" && h.root.Exists(flags.Config):
 		k.RuntimeSocket = kubeletDefaultSocket
 	default:
 		k.RuntimeSocket = h.kubeletLikelyRuntime()
@@ -172,19 +169,18 @@ func kubeletSocketPath(endpoint string) string {
 
 // kubeletLikelyRuntime names the runtime of a kubelet that has no config yet.
 func (h *Host) kubeletLikelyRuntime() string {
-	root := rootfs.Root(h.root)
-	if socket := gatefiles.RuntimeSocket(root); socket != "" {
+	if socket := gatefiles.RuntimeSocket(h.root); socket != "" {
 		return socket
 	}
 	// kubeadm keeps the node's endpoint here, and merges it into the config that it writes.
-	if c, err := kubeletconf.LoadConfig(root, "/var/lib/kubelet/instance-config.yaml", ""); err == nil && c.Endpoint != "" {
+	if c, err := kubeletconf.LoadConfig(h.root, "/var/lib/kubelet/instance-config.yaml", ""); err == nil && c.Endpoint != "" {
 		if socket := kubeletSocketPath(c.Endpoint); !gatefiles.IsSocket(socket) {
 			return socket
 		}
 	}
 	var installed []string
 	for unit, socket := range kubeletRuntimes {
-		if unitfile.Find(root, unit) != "" {
+		if unitfile.Find(h.root, unit) != "" {
 			installed = append(installed, socket)
 		}
 	}
@@ -200,9 +196,9 @@ func (h *Host) kubeletStopsRuntime(unit string) bool {
 		return false
 	}
 	// A unit that cannot be read shows no dependency.
-	kubelet, _ := unitfile.Load(rootfs.Root(h.root), unit)
+	kubelet, _ := unitfile.Load(h.root, unit)
 	for name := range kubeletRuntimes {
-		runtime, _ := unitfile.Load(rootfs.Root(h.root), name)
+		runtime, _ := unitfile.Load(h.root, name)
 		if kubelet.Lists(name, "Unit.PropagatesStopTo") ||
 			runtime.Lists(unit, "Unit.PartOf", "Unit.BindsTo", "Unit.Requires", "Unit.StopPropagatedFrom") {
 			return true
@@ -212,13 +208,12 @@ func (h *Host) kubeletStopsRuntime(unit string) bool {
 }
 
 func (h *Host) kubeletInstaller(launch kubeletLaunch) string {
-	root := rootfs.Root(h.root)
 	switch {
-	case root.Exists("/etc/eks"):
+	case h.root.Exists("/etc/eks"):
 		return "EKS"
 	case len(launch.args) > 0 && strings.HasPrefix(launch.args[0], "/home/kubernetes/"):
 		return "GKE"
-	case root.Exists("/var/lib/kubelet/kubeadm-flags.env"):
+	case h.root.Exists("/var/lib/kubelet/kubeadm-flags.env"):
 		return "kubeadm"
 	}
 	return ""

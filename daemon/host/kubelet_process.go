@@ -2,44 +2,38 @@ package host
 
 import (
 	"context"
-	"os"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/prometheus/procfs"
 )
 
 // kubeletProcess finds the running kubelet. It reads /proc, so it also finds
 // one whose unit has an unusual name, and needs no systemd.
 func (h *Host) kubeletProcess(ctx context.Context) (launch kubeletLaunch, running bool) {
-	entries, err := os.ReadDir(h.path("/proc"))
+	proc, err := procfs.NewFS(h.path("/proc"))
 	if err != nil {
 		return launch, false // an image being built has none
 	}
 	var kubeletPID int
 	var runtimeUnits []string
-	for _, e := range entries {
-		pid, err := strconv.Atoi(e.Name())
-		if err != nil {
-			continue
-		}
-		read := func(name string) string {
-			text, _ := os.ReadFile(h.path(path.Join("/proc", e.Name(), name))) // it may have just exited
-			return strings.TrimRight(string(text), "\n\x00")
-		}
-		name := read("comm")
+	// A read fails if the process has just exited, and what it returns then matches nothing.
+	processes, _ := proc.AllProcs()
+	for _, p := range processes {
+		name, _ := p.Comm()
 		isRuntime := name == "containerd" || name == "crio"
 		if !isRuntime && name != "kubelet" && name != "k3s-server" && name != "k3s-agent" {
 			continue
 		}
-		unit, contained := kubeletCgroupUnit(read("cgroup"))
-		switch cmdline := read("cmdline"); {
-		case contained || cmdline == "":
+		cgroups, _ := p.Cgroups()
+		unit, contained := kubeletCgroupUnit(cgroups)
+		switch args, _ := p.CmdLine(); {
+		case contained || len(args) == 0:
 		case isRuntime:
 			runtimeUnits = append(runtimeUnits, unit)
 		case !running || (launch.unit == "" && unit != ""):
 			// One in a unit wins over, say, somebody's "kubelet --version".
-			launch, running, kubeletPID = kubeletLaunch{unit: unit, args: strings.Split(cmdline, "\x00")}, true, pid
+			launch, running, kubeletPID = kubeletLaunch{unit: unit, args: args}, true, p.PID
 		}
 	}
 	if running && launch.unit == "" {
@@ -52,16 +46,15 @@ func (h *Host) kubeletProcess(ctx context.Context) (launch kubeletLaunch, runnin
 	return launch, running
 }
 
-// kubeletCgroupUnit reads /proc/PID/cgroup. It returns the process's service,
-// if any, and whether the process is in a container: a pod may run a kubelet of
-// its own, or name a program so.
-func kubeletCgroupUnit(text string) (unit string, contained bool) {
-	for line := range strings.Lines(text) {
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(fields) < 3 || (fields[1] != "" && fields[1] != "name=systemd") {
+// kubeletCgroupUnit returns a process's service, if any, and whether the process
+// is in a container: a pod may run a kubelet of its own, or another program of
+// that name.
+func kubeletCgroupUnit(cgroups []procfs.Cgroup) (unit string, contained bool) {
+	for _, cgroup := range cgroups {
+		if len(cgroup.Controllers) > 0 && !slices.Contains(cgroup.Controllers, "name=systemd") {
 			continue
 		}
-		for part := range strings.SplitSeq(fields[2], "/") {
+		for part := range strings.SplitSeq(cgroup.Path, "/") {
 			isScope := strings.HasSuffix(part, ".scope") && !strings.HasPrefix(part, "session-")
 			if isScope || strings.Contains(part, "kubepods") || part == "docker" {
 				return "", true

@@ -15,7 +15,7 @@ var ErrClaimed = errors.New("another lastout daemon acts on this node")
 
 // Claim makes this process the one daemon that acts on the node, until it calls
 // release or exits. owner describes it to a daemon that comes later, whose error
-// wraps ErrClaimed. The claim lasts only while release is reachable.
+// wraps ErrClaimed. Keep release: if it is garbage collected, the claim ends.
 func Claim(runDir, owner string) (release func(), err error) {
 	if err := os.MkdirAll(runDir, 0o700); err != nil {
 		return nil, fmt.Errorf("claim the node: %w", err)
@@ -31,7 +31,7 @@ func Claim(runDir, owner string) (release func(), err error) {
 		if !errors.Is(err, unix.EWOULDBLOCK) {
 			return nil, fmt.Errorf("claim the node: lock %s: %w", f.Name(), err)
 		}
-		other, _ := io.ReadAll(io.LimitReader(f, 256)) // the name is a courtesy
+		other, _ := io.ReadAll(io.LimitReader(f, 256)) // the error stands without the name
 		return nil, fmt.Errorf("%w: %q holds %s; remove one of the two", ErrClaimed, other, f.Name())
 	}
 	// A full /run must not keep the daemon from acting.

@@ -21,10 +21,8 @@ type systemd interface {
 	Stop(ctx context.Context, unit string) error
 	Restart(ctx context.Context, unit string) error
 	ResetFailed(ctx context.Context, unit string) error
-	// Reload is "systemctl daemon-reload". Enable and Disable do not imply it.
+	// Reload is "systemctl daemon-reload".
 	Reload(ctx context.Context) error
-	Enable(ctx context.Context, unit string) error
-	Disable(ctx context.Context, unit string) error
 	// Kill signals the unit's main process only.
 	Kill(ctx context.Context, unit string, signal syscall.Signal) error
 	Unit(ctx context.Context, unit string) (unitState, error)
@@ -36,18 +34,13 @@ type systemd interface {
 	Version(ctx context.Context) (string, error)
 }
 
-// unitState is a unit as systemd has loaded it. A unit that does not exist has
-// the LoadState "not-found".
+// unitState is a unit as systemd has loaded it. One that does not exist is "inactive".
 type unitState struct {
-	LoadState, ActiveState, SubState, UnitFileState string
-	FragmentPath                                    string
-	DropInPaths                                     []string
+	ActiveState string
 
 	// The rest is set for services only.
-	MainPID          int
-	ExecStart        []string // the first command's arguments, variables unexpanded
-	Environment      []string // NAME=value
-	EnvironmentFiles []string // in the order read
+	MainPID   int
+	ExecStart []string // the first command's arguments, variables unexpanded
 }
 
 // busSystemd connects for each call, so a re-executed systemd needs no care.
@@ -75,20 +68,6 @@ func (s busSystemd) Reload(ctx context.Context) error {
 	return s.do(ctx, "reload systemd", func(c *sd.Conn) error { return c.ReloadContext(ctx) })
 }
 
-func (s busSystemd) Enable(ctx context.Context, unit string) error {
-	return s.do(ctx, "enable "+unit, func(c *sd.Conn) error {
-		_, _, err := c.EnableUnitFilesContext(ctx, []string{unit}, false, true)
-		return err
-	})
-}
-
-func (s busSystemd) Disable(ctx context.Context, unit string) error {
-	return s.do(ctx, "disable "+unit, func(c *sd.Conn) error {
-		_, err := c.DisableUnitFilesContext(ctx, []string{unit}, false)
-		return err
-	})
-}
-
 func (s busSystemd) Kill(ctx context.Context, unit string, signal syscall.Signal) error {
 	return s.do(ctx, "signal "+unit, func(c *sd.Conn) error {
 		return c.KillUnitWithTarget(ctx, unit, sd.Main, int32(signal))
@@ -98,34 +77,15 @@ func (s busSystemd) Kill(ctx context.Context, unit string, signal syscall.Signal
 func (s busSystemd) Unit(ctx context.Context, unit string) (state unitState, err error) {
 	err = s.do(ctx, "read "+unit, func(c *sd.Conn) error {
 		props, err := c.GetAllPropertiesContext(ctx, unit)
-		state = decodeUnit(props)
+		state.ActiveState, _ = props["ActiveState"].(string)
+		pid, _ := props["MainPID"].(uint32)
+		state.MainPID = int(pid)
+		if commands, _ := props["ExecStart"].([][]any); len(commands) > 0 && len(commands[0]) > 1 {
+			state.ExecStart, _ = commands[0][1].([]string)
+		}
 		return err
 	})
 	return state, err
-}
-
-func decodeUnit(props map[string]any) unitState {
-	var u unitState
-	u.LoadState, _ = props["LoadState"].(string)
-	u.ActiveState, _ = props["ActiveState"].(string)
-	u.SubState, _ = props["SubState"].(string)
-	u.UnitFileState, _ = props["UnitFileState"].(string)
-	u.FragmentPath, _ = props["FragmentPath"].(string)
-	u.DropInPaths, _ = props["DropInPaths"].([]string)
-	u.Environment, _ = props["Environment"].([]string)
-	pid, _ := props["MainPID"].(uint32)
-	u.MainPID = int(pid)
-	if commands, _ := props["ExecStart"].([][]any); len(commands) > 0 && len(commands[0]) > 1 {
-		u.ExecStart, _ = commands[0][1].([]string)
-	}
-	files, _ := props["EnvironmentFiles"].([][]any)
-	for _, file := range files {
-		if len(file) > 0 {
-			name, _ := file[0].(string)
-			u.EnvironmentFiles = append(u.EnvironmentFiles, name)
-		}
-	}
-	return u
 }
 
 func (s busSystemd) StartTimer(ctx context.Context, name, description string, after time.Duration, command []string) error {

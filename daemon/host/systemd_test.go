@@ -189,16 +189,10 @@ func (m *busManager) getAll(string) (map[string]dbus.Variant, *dbus.Error) {
 		Args   []string
 		Ignore bool
 	}
-	type file struct {
-		Path     string
-		Optional bool
-	}
 	return map[string]dbus.Variant{
-		"ActiveState":      dbus.MakeVariant("active"),
-		"MainPID":          dbus.MakeVariant(uint32(7)),
-		"DropInPaths":      dbus.MakeVariant([]string{"/a.conf"}),
-		"ExecStart":        dbus.MakeVariant([]command{{"/bin/kubelet", []string{"/bin/kubelet", "$ARGS"}, false}}),
-		"EnvironmentFiles": dbus.MakeVariant([]file{{"/etc/default/kubelet", true}}),
+		"ActiveState": dbus.MakeVariant("active"),
+		"MainPID":     dbus.MakeVariant(uint32(7)),
+		"ExecStart":   dbus.MakeVariant([]command{{"/bin/kubelet", []string{"/bin/kubelet", "$ARGS"}, false}}),
 	}, nil
 }
 
@@ -206,10 +200,7 @@ func TestSystemdUnit(t *testing.T) {
 	h, _ := newBusManager(t)
 	got, err := h.systemd.Unit(t.Context(), "kubelet.service")
 	noError(t, err)
-	want := unitState{
-		ActiveState: "active", MainPID: 7, DropInPaths: []string{"/a.conf"},
-		ExecStart: []string{"/bin/kubelet", "$ARGS"}, EnvironmentFiles: []string{"/etc/default/kubelet"},
-	}
+	want := unitState{ActiveState: "active", MainPID: 7, ExecStart: []string{"/bin/kubelet", "$ARGS"}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/lastout/lastout/internal/rootfs"
 )
 
 // credentials say where the API server is and who this node is.
@@ -79,28 +80,11 @@ func loadKubeconfig(root, path string) (*rest.Config, []byte, error) {
 }
 
 // inRoot returns where a host path is found under root. The kubelet's current
-// certificate is an absolute symbolic link, which the kernel would follow out of
-// root and which os.Root refuses.
+// certificate is an absolute symbolic link, which a plain join would follow out
+// of root.
 func inRoot(root, path string) string {
-	const maxLinks = 40
 	if root == "" || root == "/" {
 		return path
 	}
-	done, rest := "/", path
-	for links := 0; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(done, name)
-		target, err := os.Readlink(filepath.Join(root, next))
-		if err != nil || links == maxLinks || next == "/" {
-			done = next
-			continue
-		}
-		links++
-		if filepath.IsAbs(target) {
-			done = "/"
-		}
-		rest = target + "/" + rest
-	}
-	return filepath.Join(root, done)
+	return rootfs.Root(root).Path(path)
 }

@@ -8,8 +8,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/lastout/lastout/internal/render"
 )
@@ -51,22 +51,17 @@ func Error(err error) string {
 	return "lastout: " + strings.Join(lines, "\n  ") + "\n"
 }
 
-// table aligns rows of cells, which it escapes.
+// table aligns rows of cells, which it escapes in place.
 func table(indent string, rows [][]string) string {
-	widths := map[int]int{}
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(render.Escape(cell)))
-		}
-	}
 	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		line := indent
 		for i, cell := range row {
-			line += fmt.Sprintf("%-*s  ", widths[i], render.Escape(cell))
+			row[i] = render.Escape(cell)
 		}
-		b.WriteString(strings.TrimRight(line, " ") + "\n")
+		_, _ = fmt.Fprintln(w, indent+strings.Join(row, "\t"))
 	}
+	_ = w.Flush() // a Builder never fails
 	return b.String()
 }
 

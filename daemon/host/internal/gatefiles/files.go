@@ -3,20 +3,12 @@
 package gatefiles
 
 import (
-	"bytes"
 	_ "embed" // for the generator
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path"
-	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
-	"github.com/lastout/lastout/daemon/host/internal/rootfs"
 	"github.com/lastout/lastout/daemon/host/internal/unitfile"
+	"github.com/lastout/lastout/internal/rootfs"
 )
 
 const (
@@ -45,10 +37,10 @@ const (
 )
 
 //go:embed generator.sh
-var generator string
+var generator []byte
 
-// There is no Wants=: in the bypass, each start of the kubelet would then swap
-// the socket from under that very kubelet.
+// kubeletDropIn has no Wants=lastout-gate.socket. With it, starting the kubelet
+// while the bypass is active would replace the socket that it is about to dial.
 const kubeletDropIn = header + `
 [Unit]
 After=lastout-gate.socket lastout-bypass.socket
@@ -87,112 +79,35 @@ func RuntimeSocket(root rootfs.Root) string {
 	return ""
 }
 
-// File is the wanted state of one path: a text, a symbolic link, or, with
-// neither, nothing.
-type File struct {
-	Path       string
-	text, link string
-}
-
 // Enabled returns the state with the gate on, in an order that is safe to
 // interrupt. socketUnit is the path of lastout-gate.socket.
-func Enabled(runtimeSocket, socketUnit string) []File {
-	var listen string
+func Enabled(runtimeSocket, socketUnit string) []rootfs.File {
+	var listen []byte
 	if Socket(runtimeSocket) == crioSocket {
-		listen = header + "\n[Socket]\nListenStream=\nListenStream=" + crioSocket + "\n"
+		listen = []byte(header + "\n[Socket]\nListenStream=\nListenStream=" + crioSocket + "\n")
 	}
-	return []File{
-		{Path: Env, text: header + EnvKey + "=" + runtimeSocket + "\n"},
-		{Path: gateDropIn, text: listen},
-		{Path: bypassDropIn, text: listen},
-		{Path: socketLink, link: socketUnit},
-		{Path: KubeletDropIn, text: fmt.Sprintf(kubeletDropIn, kubeletEnv, Socket(runtimeSocket))},
-		{Path: Generator, text: generator},
+	return []rootfs.File{
+		{Path: Env, Data: []byte(header + EnvKey + "=" + runtimeSocket + "\n")},
+		{Path: gateDropIn, Data: listen},
+		{Path: bypassDropIn, Data: listen},
+		{Path: socketLink, Link: socketUnit},
+		{Path: KubeletDropIn, Data: fmt.Appendf(nil, kubeletDropIn, kubeletEnv, Socket(runtimeSocket))},
+		{Path: Generator, Data: generator, Mode: 0o755},
 	}
 }
 
 // KubeletReleased returns the state in which the kubelet starts without the gate.
-func KubeletReleased() []File {
-	return []File{{Path: Generator}, {Path: KubeletDropIn}, {Path: kubeletEnv}}
+func KubeletReleased() []rootfs.File {
+	return []rootfs.File{{Path: Generator}, {Path: KubeletDropIn}, {Path: kubeletEnv}}
 }
 
 // Disabled returns the rest of the state with the gate off.
-func Disabled() []File {
-	return []File{{Path: socketLink}, {Path: gateDropIn}, {Path: bypassDropIn}, {Path: SocketPull().Path}, {Path: Env}}
+func Disabled() []rootfs.File {
+	return []rootfs.File{{Path: socketLink}, {Path: gateDropIn}, {Path: bypassDropIn}, {Path: SocketPull().Path}, {Path: Env}}
 }
 
 // SocketPull is a drop-in, needed for one restart only, that makes the daemon's
 // start bring up the gate's socket.
-func SocketPull() File {
-	return File{Path: "/run/systemd/system/lastout.service.d/zz-gate.conf", text: "[Unit]\nWants=lastout-gate.socket\n"}
-}
-
-// Pending returns the files that are not yet as wanted.
-func Pending(root rootfs.Root, files []File) []File {
-	var pending []File
-	for _, f := range files {
-		if !f.current(root) {
-			pending = append(pending, f)
-		}
-	}
-	return pending
-}
-
-func (f File) current(root rootfs.Root) bool {
-	p := f.location(root)
-	info, err := os.Lstat(p)
-	switch {
-	case f.link != "":
-		target, _ := os.Readlink(p)
-		return root.Resolve(target) == root.Resolve(f.link)
-	case f.text == "":
-		return errors.Is(err, fs.ErrNotExist)
-	}
-	text, _ := os.ReadFile(p)
-	return err == nil && info.Mode() == f.mode() && bytes.Equal(text, []byte(f.text))
-}
-
-// String says what Apply does.
-func (f File) String() string {
-	switch {
-	case f.link != "":
-		return "link " + f.Path
-	case f.text == "":
-		return "remove " + f.Path
-	}
-	return "write " + f.Path
-}
-
-// Apply brings the path to the wanted state, atomically.
-func (f File) Apply(root rootfs.Root) error {
-	p := f.location(root)
-	dir := filepath.Dir(p)
-	if f.link == "" && f.text == "" {
-		if err := os.Remove(p); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		if strings.HasSuffix(dir, ".d") {
-			_ = os.Remove(dir) // fails, as it should, if others have drop-ins there
-		}
-		return nil
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	if f.link != "" {
-		return renameio.Symlink(f.link, p)
-	}
-	return renameio.WriteFile(p, []byte(f.text), f.mode(), renameio.WithTempDir(dir), renameio.WithStaticPermissions(f.mode()))
-}
-
-// location resolves all of the path but its last element, which may be our link.
-func (f File) location(root rootfs.Root) string {
-	return filepath.Join(root.Path(path.Dir(f.Path)), path.Base(f.Path))
-}
-
-func (f File) mode() fs.FileMode {
-	if f.Path == Generator {
-		return 0o755
-	}
-	return 0o644
+func SocketPull() rootfs.File {
+	return rootfs.File{Path: "/run/systemd/system/lastout.service.d/zz-gate.conf", Data: []byte("[Unit]\nWants=lastout-gate.socket\n")}
 }

@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/lastout/lastout/daemon/host/internal/rootfs"
+	"github.com/lastout/lastout/internal/rootfs"
 )
 
 // NodeName returns the name that a kubelet with these flags registers.

@@ -13,7 +13,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/lastout/lastout/daemon/host/internal/rootfs"
+	"github.com/lastout/lastout/internal/rootfs"
 )
 
 // Flags are the few flags that matter here. Of each, the last one wins.

@@ -9,10 +9,14 @@ import (
 	"maps"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"testing/iotest"
 
-	"github.com/lastout/lastout/daemon/host/internal/rootfs"
+	"github.com/coreos/go-systemd/v22/unit"
+
+	"github.com/lastout/lastout/internal/rootfs"
 )
 
 // dirs are the places for units, the strongest first.
@@ -28,7 +32,7 @@ type Unit map[string][]string
 // Find returns the path of a unit's file, or "" if it is missing or masked.
 func Find(root rootfs.Root, name string) string {
 	for _, dir := range dirs {
-		if file := path.Join(dir, name); root.Resolve(file) == os.DevNull {
+		if file := path.Join(dir, name); root.Path(file) == root.Path(os.DevNull) {
 			return ""
 		} else if root.Exists(file) {
 			return file
@@ -43,25 +47,12 @@ func Load(root rootfs.Root, name string) (Unit, error) {
 	if main == "" {
 		return nil, nil
 	}
-	dropIns := map[string]string{}
-	for _, dir := range slices.Backward(dirs) {
-		dir = path.Join(dir, name+".d")
-		entries, err := os.ReadDir(root.Path(dir))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("read the drop-ins of %s: %w", name, err)
-		}
-		for _, e := range entries {
-			if strings.HasSuffix(e.Name(), ".conf") && e.Name()[0] != '.' {
-				dropIns[e.Name()] = path.Join(dir, e.Name())
-			}
-		}
-	}
-	files := []string{main}
-	for _, name := range slices.Sorted(maps.Keys(dropIns)) {
-		files = append(files, dropIns[name])
+	dropIns, err := DropIns(root, dirs, name)
+	if err != nil {
+		return nil, fmt.Errorf("read the drop-ins of %s: %w", name, err)
 	}
 	u := Unit{}
-	for _, file := range files {
+	for _, file := range append([]string{main}, dropIns...) {
 		text, err := root.ReadFile(file)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("read %s: %w", name, err)
@@ -71,28 +62,55 @@ func Load(root rootfs.Root, name string) (Unit, error) {
 	return u, nil
 }
 
+// DropIns lists the files in each dir's name.d, in the order in which they apply.
+// Of files with one name, the earliest directory's hides the others. After an
+// error, the list has the files of the directories that could be read.
+func DropIns(root rootfs.Root, dirs []string, name string) (files []string, failed error) {
+	byName := map[string]string{}
+	for _, dir := range slices.Backward(dirs) {
+		dir = path.Join(dir, name+".d")
+		entries, err := os.ReadDir(root.Path(dir))
+		if !errors.Is(err, fs.ErrNotExist) {
+			failed = errors.Join(failed, err)
+		}
+		for _, e := range entries {
+			if !e.IsDir() && path.Ext(e.Name()) == ".conf" && e.Name()[0] != '.' {
+				byName[e.Name()] = path.Join(dir, e.Name())
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		files = append(files, byName[name])
+	}
+	return files, failed
+}
+
+// systemd skips comments, also inside a continued line, and lines without "=".
+// The library takes the first for part of the value and stops at the second.
+var (
+	comment      = regexp.MustCompile(`(?m)^[ \t]*[#;].*\n`)
+	continuation = regexp.MustCompile(`\\\r?\n`)
+	stray        = regexp.MustCompile(`(?m)^[ \t]*[^\s\[=][^=\n]*$`)
+)
+
+// Options returns the assignments in a file of systemd's syntax. Like systemd,
+// it reads no further than a broken section header.
+func Options(text string) []*unit.UnitOption {
+	text = comment.ReplaceAllString(strings.TrimPrefix(text, "\ufeff")+"\n", "")
+	text = stray.ReplaceAllString(continuation.ReplaceAllString(text, " "), "")
+	// The library refuses a line once it has buffered 2,048 bytes of it. systemd
+	// takes 1 MiB, and a kubelet's command can be long, so nothing is read ahead.
+	options, _ := unit.DeserializeOptions(iotest.OneByteReader(strings.NewReader(text)))
+	return options
+}
+
 // Add applies the text of one more file.
 func (u Unit) Add(text string) {
-	var section, pending string
-	for line := range strings.Lines(text + "\n\n") {
-		line = strings.TrimRight(line, "\r\n")
-		if t := strings.TrimSpace(line); strings.HasPrefix(t, "#") || strings.HasPrefix(t, ";") {
-			continue
-		}
-		if head, continued := strings.CutSuffix(line, `\`); continued {
-			pending += head + " "
-			continue
-		}
-		line, pending = strings.TrimSpace(pending+line), ""
-		if strings.HasPrefix(line, "[") {
-			section = strings.Trim(line, "[]")
-		} else if key, value, ok := strings.Cut(line, "="); ok {
-			key, value = section+"."+strings.TrimSpace(key), strings.TrimSpace(value)
-			if value == "" {
-				delete(u, key)
-			} else {
-				u[key] = append(u[key], value)
-			}
+	for _, o := range Options(text) {
+		if key := o.Section + "." + o.Name; o.Value == "" {
+			delete(u, key)
+		} else {
+			u[key] = append(u[key], o.Value)
 		}
 	}
 }

@@ -39,3 +39,13 @@ func FuzzParsers(f *testing.F) {
 		}
 	})
 }
+
+func TestAdd(t *testing.T) {
+	long := strings.Repeat(" --node-labels=a=b", 1000)
+	got := Unit{}
+	got.Add("\ufeff# [Unit] \\\r\n[Service]\r\nUser=a\r\nUser=\r\nnonsense\r\n ExecStart = kubelet\\\r\n# --old \\\r\n--new" + long + "\r\nNice=1\\")
+	want := Unit{"Service.ExecStart": {"kubelet --new" + long}, "Service.Nice": {"1"}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
