@@ -47,7 +47,11 @@ func (c *container) setState(state runtimeapi.ContainerState) {
 }
 
 func (r *Runtime) record(c *container, kind Kind) {
-	r.events = append(r.events, Event{At: time.Now(), Pod: c.sandbox.pod.Name, Container: c.spec.Name, ID: c.listed.Id, Kind: kind})
+	e := Event{At: time.Now(), Pod: c.sandbox.pod.Name, Container: c.spec.Name, ID: c.listed.Id, Kind: kind}
+	if kind == Exit {
+		e.Code = c.exitCode
+	}
+	r.events = append(r.events, e)
 }
 
 func (r *Runtime) create(s *sandbox, config *runtimeapi.ContainerConfig) *container {
@@ -103,6 +107,13 @@ func (r *Runtime) term(c *container) {
 	}
 	c.signalled = true
 	r.record(c, Term)
+	if !c.spec.BehindShell {
+		r.drain(c)
+	}
+}
+
+// drain gives SIGTERM to the process that does the container's work.
+func (r *Runtime) drain(c *container) {
 	switch {
 	case c.child != nil:
 		c.child.term()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -21,6 +22,19 @@ func podLabels(p Pod) map[string]string {
 		"io.kubernetes.pod.namespace": p.Namespace,
 		"io.kubernetes.pod.name":      p.Name,
 	}
+}
+
+func sandboxConfig(p Pod) *runtimeapi.PodSandboxConfig {
+	config := &runtimeapi.PodSandboxConfig{
+		Metadata: &runtimeapi.PodSandboxMetadata{Name: p.Name, Namespace: p.Namespace, Uid: p.UID},
+		Labels:   podLabels(p), Annotations: map[string]string{"kubernetes.io/config.source": "api"},
+	}
+	maps.Copy(config.Labels, p.Labels)
+	maps.Copy(config.Annotations, p.Annotations)
+	if p.Static {
+		config.Annotations["kubernetes.io/config.source"] = "file"
+	}
+	return config
 }
 
 // request is a kubelet's request for the container's next instance.

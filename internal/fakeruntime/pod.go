@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -36,7 +35,11 @@ type Container struct {
 	Drain      time.Duration
 	IgnoreTerm bool
 	ExitCode   int32
-	PreStop    *shutdown.Hook
+	// BehindShell makes the first process a shell that passes no signal on.
+	BehindShell bool
+	// PostStartTakes is how long the container takes to run [PostStart].
+	PostStartTakes time.Duration
+	PreStop        *shutdown.Hook
 	// HookTakes and HookFails apply to an exec hook. Other commands succeed at once.
 	HookTakes time.Duration
 	HookFails bool
@@ -47,6 +50,9 @@ type Container struct {
 	// StartFails makes StartContainer fail.
 	StartFails bool
 }
+
+// PostStart is the command of every postStart hook.
+const PostStart = "/post-start"
 
 // IDs are the ids of a pod's sandbox and, by name, of its containers.
 type IDs struct {
@@ -60,23 +66,18 @@ type sandbox struct {
 	containers []*container           // oldest first
 }
 
-// AddPod runs a pod as a kubelet would. Adding a UID again gives that pod a newer
-// sandbox. It panics if a child process cannot be started.
-func (r *Runtime) AddPod(p Pod) IDs {
+func (p Pod) withDefaults() Pod {
 	p.UID, p.Namespace = cmp.Or(p.UID, "uid-"+p.Name), cmp.Or(p.Namespace, "default")
 	p.Grace, p.IP = cmp.Or(p.Grace, shutdown.DefaultGrace), cmp.Or(p.IP, "127.0.0.1")
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	return p
+}
+
+// runSandbox needs the runtime's mutex held.
+func (r *Runtime) runSandbox(p Pod) *sandbox {
+	config := sandboxConfig(p)
 	s := &sandbox{pod: p, listed: &runtimeapi.PodSandbox{
-		Id: r.newID(), CreatedAt: r.creationTime(), Labels: podLabels(p),
-		Metadata:    &runtimeapi.PodSandboxMetadata{Name: p.Name, Namespace: p.Namespace, Uid: p.UID},
-		Annotations: map[string]string{"kubernetes.io/config.source": "api"},
+		Id: r.newID(), CreatedAt: r.creationTime(), Metadata: config.Metadata, Labels: config.Labels, Annotations: config.Annotations,
 	}}
-	maps.Copy(s.listed.Labels, p.Labels)
-	maps.Copy(s.listed.Annotations, p.Annotations)
-	if p.Static {
-		s.listed.Annotations["kubernetes.io/config.source"] = "file"
-	}
 	if p.Opaque {
 		s.listed.RuntimeHandler = "kata"
 	}
@@ -84,7 +85,25 @@ func (r *Runtime) AddPod(p Pod) IDs {
 		s.listed.Metadata.Attempt = old.listed.Metadata.Attempt + 1
 	}
 	r.sandboxes[s.listed.Id], r.byUID[p.UID] = s, s
+	return s
+}
 
+// Expect tells the runtime how a pod behaves, and returns what a kubelet would
+// send to run its sandbox. The request may be sent any number of times.
+func (r *Runtime) Expect(p Pod) *runtimeapi.RunPodSandboxRequest {
+	p = p.withDefaults()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.expected[p.UID] = p
+	return &runtimeapi.RunPodSandboxRequest{Config: sandboxConfig(p)}
+}
+
+// AddPod runs a pod as a kubelet would. Adding a UID again gives that pod a newer
+// sandbox. It panics if a child process cannot be started.
+func (r *Runtime) AddPod(p Pod) IDs {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.runSandbox(p.withDefaults())
 	ids := IDs{Sandbox: s.listed.Id, Containers: map[string]string{}}
 	for _, spec := range p.Containers {
 		if spec.Manual {

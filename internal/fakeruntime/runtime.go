@@ -53,15 +53,19 @@ type Options struct {
 // Kind says what happened in an [Event].
 type Kind string
 
-// The kinds of event. A hook that is cut off has no HookDone. SandboxStop is the
-// moment at which the pod loses its network.
+// The kinds of event. A hook that is cut off has no HookDone. Term is the runtime's
+// signal to the first process, and TermAll is systemd's to every process.
+// SandboxStop is the moment at which the pod loses its network. Remove is a
+// client's removal of a container.
 const (
 	Start       Kind = "start"
 	Hook        Kind = "hook"
 	HookDone    Kind = "hookdone"
 	Term        Kind = "term"
+	TermAll     Kind = "term-all"
 	Kill        Kind = "kill"
 	Exit        Kind = "exit"
+	Remove      Kind = "remove"
 	SandboxStop Kind = "sandbox-stop"
 )
 
@@ -71,6 +75,8 @@ type Event struct {
 	// Pod is the pod's name. For a sandbox, Container is empty and ID is its own.
 	Pod, Container, ID string
 	Kind               Kind
+	// Code is the exit code of an Exit.
+	Code int32
 }
 
 // Runtime is the fake runtime. It is safe for concurrent use.
@@ -85,6 +91,7 @@ type Runtime struct {
 	serial     int
 	sandboxes  map[string]*sandbox
 	byUID      map[string]*sandbox // the newest of each pod
+	expected   map[string]Pod      // by UID: pods that RunPodSandbox may run
 	containers map[string]*container
 	events     []Event
 	calls      map[string]int
@@ -101,7 +108,7 @@ func New(o Options) *Runtime {
 	r := &Runtime{
 		opts: o, local: bufconn.Listen(256 << 10), closed: make(chan struct{}),
 		sandboxes: map[string]*sandbox{}, byUID: map[string]*sandbox{}, containers: map[string]*container{},
-		calls: map[string]int{}, conns: map[*conn]bool{},
+		expected: map[string]Pod{}, calls: map[string]int{}, conns: map[*conn]bool{},
 	}
 	r.server = grpc.NewServer(grpc.UnaryInterceptor(r.intercept), grpc.WaitForHandlers(true))
 	runtimeapi.RegisterRuntimeServiceServer(r.server, service{r: r})

@@ -123,6 +123,17 @@ func (s service) ContainerStatus(_ context.Context, req *runtimeapi.ContainerSta
 	return reply, nil
 }
 
+func (s service) RunPodSandbox(_ context.Context, req *runtimeapi.RunPodSandboxRequest) (*runtimeapi.RunPodSandboxResponse, error) {
+	s.r.mu.Lock()
+	defer s.r.mu.Unlock()
+	uid := req.GetConfig().GetMetadata().GetUid()
+	pod, ok := s.r.expected[uid]
+	if !ok {
+		return nil, notFound(uid)
+	}
+	return &runtimeapi.RunPodSandboxResponse{PodSandboxId: s.r.runSandbox(pod).listed.Id}, nil
+}
+
 func (s service) CreateContainer(_ context.Context, req *runtimeapi.CreateContainerRequest) (*runtimeapi.CreateContainerResponse, error) {
 	s.r.mu.Lock()
 	defer s.r.mu.Unlock()
@@ -156,6 +167,7 @@ func (s service) RemoveContainer(_ context.Context, req *runtimeapi.RemoveContai
 	defer s.r.mu.Unlock()
 	if c := s.r.containers[req.GetContainerId()]; c != nil {
 		s.r.remove(c)
+		s.r.record(c, Remove)
 	}
 	return &runtimeapi.RemoveContainerResponse{}, nil
 }
@@ -164,6 +176,9 @@ func (s service) RemovePodSandbox(_ context.Context, req *runtimeapi.RemovePodSa
 	s.r.mu.Lock()
 	defer s.r.mu.Unlock()
 	if box := s.r.sandboxes[req.GetPodSandboxId()]; box != nil {
+		for _, c := range box.containers {
+			s.r.record(c, Remove)
+		}
 		s.r.removeSandbox(box)
 	}
 	return &runtimeapi.RemovePodSandboxResponse{}, nil

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
@@ -76,46 +74,4 @@ func (r *Runtime) tearDown(s *sandbox) {
 		s.listed.State = runtimeapi.PodSandboxState_SANDBOX_NOTREADY
 		r.events = append(r.events, Event{At: time.Now(), Pod: s.pod.Name, ID: s.listed.Id, Kind: SandboxStop})
 	}
-}
-
-// ExecSync runs nothing: the container's exec hook takes its time, and ends early
-// with the call or the container.
-func (s service) ExecSync(ctx context.Context, req *runtimeapi.ExecSyncRequest) (*runtimeapi.ExecSyncResponse, error) {
-	c, err := s.r.beginExec(req)
-	if c == nil {
-		return &runtimeapi.ExecSyncResponse{}, err
-	}
-	timer := time.NewTimer(c.spec.HookTakes)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return nil, status.FromContextError(ctx.Err()).Err()
-	case <-c.gone:
-		return &runtimeapi.ExecSyncResponse{ExitCode: killedCode}, nil
-	case <-timer.C:
-	}
-	s.r.mu.Lock()
-	defer s.r.mu.Unlock()
-	s.r.record(c, HookDone)
-	if c.spec.HookFails {
-		return &runtimeapi.ExecSyncResponse{ExitCode: 1, Stderr: []byte(Secret)}, nil
-	}
-	return &runtimeapi.ExecSyncResponse{}, nil
-}
-
-// beginExec returns the container if the command is its hook and may run.
-func (r *Runtime) beginExec(req *runtimeapi.ExecSyncRequest) (*container, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	c := r.containers[req.GetContainerId()]
-	switch {
-	case c == nil:
-		return nil, notFound(req.GetContainerId())
-	case !c.alive(), c.signalled && r.opts.Flavor == CRIO:
-		return nil, status.Errorf(codes.Unknown, "cannot exec %q: the container is stopping or has stopped", req.GetCmd())
-	case c.spec.PreStop == nil || !slices.Equal(c.spec.PreStop.Command, req.GetCmd()):
-		return nil, nil
-	}
-	r.record(c, Hook)
-	return c, nil
 }

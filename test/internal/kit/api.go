@@ -38,10 +38,18 @@ type API struct {
 	relist  bool
 	refused map[string]bool
 	writes  []string
+	phases  map[string]Phase
+	// heartbeat is when the kubelet last reported that the node is ready. It is
+	// zero after a report that the node is not.
+	heartbeat time.Time
+	cordoned  bool
 }
 
 func newAPI() *API {
-	return &API{wake: make(chan struct{}, 1), specs: map[string]shutdown.Pod{}, dirty: map[string]bool{}, refused: map[string]bool{}}
+	return &API{
+		wake: make(chan struct{}, 1), specs: map[string]shutdown.Pod{}, dirty: map[string]bool{},
+		refused: map[string]bool{}, phases: map[string]Phase{},
+	}
 }
 
 func (a *API) edit(edit func()) {
@@ -77,6 +85,9 @@ func (a *API) Writes() []string {
 	defer a.mu.Unlock()
 	return slices.Clone(a.writes)
 }
+
+// Has reports whether the pod's object exists.
+func (a *API) Has(uid string) bool { return a.spec(uid).UID != "" }
 
 func (a *API) set(spec shutdown.Pod) {
 	a.edit(func() { a.specs[spec.UID], a.dirty[spec.UID] = spec, true })
@@ -158,7 +169,13 @@ func (a *API) write(ctx context.Context, what string) error {
 func (*API) Denied(context.Context, bool) ([]string, error) { return nil, nil }
 
 // NodeNotReady implements daemon.API.
-func (a *API) NodeNotReady(ctx context.Context) error { return a.write(ctx, "node not ready") }
+func (a *API) NodeNotReady(ctx context.Context) error {
+	err := a.write(ctx, "node not ready")
+	if err == nil {
+		a.setReady(false)
+	}
+	return err
+}
 
 // PodNotReady implements daemon.API.
 func (a *API) PodNotReady(ctx context.Context, pod shutdown.Pod) error {
@@ -167,7 +184,11 @@ func (a *API) PodNotReady(ctx context.Context, pod shutdown.Pod) error {
 
 // FailPod implements daemon.API.
 func (a *API) FailPod(ctx context.Context, pod shutdown.Pod) error {
-	return a.write(ctx, "fail "+pod.Name)
+	err := a.write(ctx, "fail "+pod.Name)
+	if err == nil {
+		a.Conclude(pod.UID, Failed)
+	}
+	return err
 }
 
 // Evict implements daemon.API.
@@ -186,10 +207,10 @@ func (a *API) Evict(ctx context.Context, pod shutdown.Pod, grace time.Duration) 
 }
 
 // Cordon implements daemon.API.
-func (a *API) Cordon(ctx context.Context) error { return a.write(ctx, "cordon") }
+func (a *API) Cordon(ctx context.Context) error { return a.setCordon(ctx, "cordon", true) }
 
 // Uncordon implements daemon.API.
-func (a *API) Uncordon(ctx context.Context) error { return a.write(ctx, "uncordon") }
+func (a *API) Uncordon(ctx context.Context) error { return a.setCordon(ctx, "uncordon", false) }
 
 // PodEvent implements daemon.API.
 func (a *API) PodEvent(pod shutdown.Pod, e kube.Event) {

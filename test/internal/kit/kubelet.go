@@ -20,8 +20,10 @@ const (
 	requestTimeout = 2 * time.Minute
 	// reaction is the time that the kubelet takes to act on a deletion.
 	reaction = 20 * time.Millisecond
-	// httpHookTakes is how long every httpGet hook that the kubelet runs lasts.
-	httpHookTakes = 3 * time.Second
+	// HTTPHookTakes is how long every httpGet hook that the kubelet runs lasts.
+	HTTPHookTakes = 3 * time.Second
+
+	uidLabel = "io.kubernetes.pod.uid"
 )
 
 // Kubelet makes the calls that a real one makes to stop pods and containers. It
@@ -38,6 +40,7 @@ type Kubelet struct {
 	ctx     context.Context // ended while the kubelet is stopped
 	cancel  context.CancelFunc
 	pending map[string]*kill
+	workers map[string]chan struct{} // by UID, while the pod's worker is busy; closed after
 }
 
 type kill struct {
@@ -57,7 +60,7 @@ func newKubelet(api *API, dial func(context.Context) (net.Conn, error)) *Kubelet
 	if err != nil {
 		panic(err)
 	}
-	k := &Kubelet{CRI: runtimeapi.NewRuntimeServiceClient(conn), api: api, conn: conn, pending: map[string]*kill{}}
+	k := &Kubelet{CRI: runtimeapi.NewRuntimeServiceClient(conn), api: api, conn: conn, pending: map[string]*kill{}, workers: map[string]chan struct{}{}}
 	k.Start()
 	return k
 }
@@ -71,12 +74,7 @@ func (k *Kubelet) Start() {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	k.ctx, k.cancel = ctx, cancel
-	k.wg.Go(func() {
-		for ok := true; ok; ok = sleep(ctx, time.Second) {
-			// A stand-in for the relist, which is how the gate knows of the kubelet.
-			_, _ = k.CRI.Version(ctx, &runtimeapi.VersionRequest{})
-		}
-	})
+	k.wg.Go(func() { k.watchRuntime(ctx) })
 	for uid, kill := range k.pending {
 		k.wg.Go(func() { k.terminate(ctx, uid, kill) })
 	}
@@ -146,7 +144,7 @@ func (k *Kubelet) running(ctx context.Context, uid string) (map[string]string, e
 	list, err := k.CRI.ListContainers(ctx, &runtimeapi.ListContainersRequest{})
 	ids := map[string]string{}
 	for _, c := range list.GetContainers() {
-		if c.GetLabels()["io.kubernetes.pod.uid"] == uid && c.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING {
+		if c.GetLabels()[uidLabel] == uid && c.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING {
 			ids[c.GetMetadata().GetName()] = c.GetId()
 		}
 	}
@@ -154,6 +152,11 @@ func (k *Kubelet) running(ctx context.Context, uid string) (map[string]string, e
 }
 
 func (k *Kubelet) killPod(ctx context.Context, uid string, grace time.Duration) error {
+	release, err := k.occupy(ctx, uid)
+	if err != nil {
+		return err
+	}
+	defer release()
 	spec := k.api.spec(uid)
 	ids, err := k.running(ctx, uid)
 	sandboxes, sandboxErr := k.CRI.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
@@ -218,7 +221,7 @@ func (k *Kubelet) killContainer(ctx context.Context, c shutdown.Container, id st
 			case shutdown.HookSleep:
 				sleep(ctx, hook.Sleep)
 			case shutdown.HookHTTP:
-				sleep(ctx, httpHookTakes)
+				sleep(ctx, HTTPHookTakes)
 			}
 		})
 		before = append([]chan struct{}{ended}, before...)

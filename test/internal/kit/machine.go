@@ -16,14 +16,15 @@ type Machine struct {
 	gate    bool
 	changed chan struct{}
 
-	mu       sync.Mutex // guards the rest
-	state    logind.State
-	want     bool
-	cap      time.Duration
-	shared   bool
-	stopping bool
-	fenced   bool
-	proceed  func() // lets the pending shutdown go ahead
+	mu        sync.Mutex // guards the rest
+	state     logind.State
+	want      bool
+	cap       time.Duration
+	shared    bool
+	unordered bool
+	stopping  bool
+	fenced    bool
+	proceed   func() // lets the pending shutdown go ahead
 }
 
 func newMachine(kubelet *Kubelet, gate bool) *Machine {
@@ -71,6 +72,9 @@ func (m *Machine) SetKubeletLock(held bool) { m.edit(func() { m.state.KubeletLoc
 
 // ShareUnit runs the runtime in the kubelet's unit, as k3s does.
 func (m *Machine) ShareUnit() { m.edit(func() { m.shared = true }) }
+
+// UnorderScopes removes the drop-in that keeps the containers up until the daemon's unit has stopped.
+func (m *Machine) UnorderScopes() { m.edit(func() { m.unordered = true }) }
 
 // SetStopping says whether systemd is taking the system down.
 func (m *Machine) SetStopping(stopping bool) { m.edit(func() { m.stopping = stopping }) }
@@ -125,7 +129,11 @@ func (m *Machine) DelaySource() (string, time.Duration, bool) {
 func (*Machine) SystemdVersion(context.Context) (int, error) { return 252, nil }
 
 // ScopesOrdered implements daemon.Host.
-func (*Machine) ScopesOrdered() bool { return true }
+func (m *Machine) ScopesOrdered() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return !m.unordered
+}
 
 // Fence implements daemon.Host.
 func (m *Machine) Fence(context.Context, string, time.Duration) error {
@@ -142,15 +150,16 @@ func (m *Machine) Unfence(context.Context, string) error {
 func (m *Machine) setFenced(fenced bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.fenced = fenced; fenced {
+	m.fenced = fenced
+	if fenced {
 		m.kubelet.Stop()
 	} else {
 		m.kubelet.Start()
 	}
 }
 
-// StopUnits begins a shutdown that does not pass through logind. The kubelet's
-// unit stops before the daemon's.
+// StopUnits has systemd begin to stop units: after logind has let a shutdown go
+// ahead, or at once in a direct shutdown. The kubelet's unit stops before the daemon's.
 func (m *Machine) StopUnits() {
 	m.SetStopping(true)
 	m.setFenced(true)

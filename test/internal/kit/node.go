@@ -38,7 +38,7 @@ type Options struct {
 	Wrap func(*daemon.Parts)
 }
 
-// Node is a fake node. Its methods are for one goroutine at a time.
+// Node is a fake node. Without Gate and Start it is a stock node. Its methods are for one goroutine at a time.
 type Node struct {
 	Runtime *fakeruntime.Runtime
 	Machine *Machine
@@ -120,6 +120,9 @@ func (n *Node) Stop() {
 	n.stop = nil
 }
 
+// DaemonUp reports whether the daemon runs.
+func (n *Node) DaemonUp() bool { return n.stop != nil }
+
 // Restart stops the daemon, and starts it again after a pause.
 func (n *Node) Restart(down time.Duration) {
 	n.Stop()
@@ -150,10 +153,14 @@ type Pod struct {
 	Spec func(*shutdown.Pod)
 }
 
-// Add runs a pod, and returns its UID. Containers marked Manual are created by
-// the kubelet, and so through the gate.
-func (n *Node) Add(p Pod) string {
+func (p Pod) withDefaults() Pod {
 	p.UID, p.Namespace, p.Grace = cmp.Or(p.UID, "uid-"+p.Name), cmp.Or(p.Namespace, "default"), cmp.Or(p.Grace, shutdown.DefaultGrace)
+	return p
+}
+
+// Schedule puts a pod on the API server, for [Node.SyncPod] to start.
+func (n *Node) Schedule(p Pod) {
+	p = p.withDefaults()
 	spec := shutdown.Pod{
 		UID: p.UID, APIUID: p.UID, Namespace: p.Namespace, Name: p.Name, Labels: p.Labels, Annotations: p.Annotations,
 		Grace: p.Grace, HostNetwork: p.HostNetwork, Static: p.Static,
@@ -172,6 +179,13 @@ func (n *Node) Add(p Pod) string {
 		p.Spec(&spec)
 	}
 	n.API.set(spec)
+}
+
+// Add runs a pod, and returns its UID. Containers marked Manual are created by
+// the kubelet, and so through the gate.
+func (n *Node) Add(p Pod) string {
+	p = p.withDefaults()
+	n.Schedule(p)
 	n.Runtime.AddPod(p.Pod)
 	for _, c := range p.Containers {
 		if c.Manual {

@@ -1,0 +1,33 @@
+package fakeruntime
+
+import "time"
+
+// PowerOff does what systemd does to the containers' scopes at the end of a
+// shutdown: SIGTERM to every process, no hook, and SIGKILL after the timeout. The
+// runtime is stopped too, so its own deadlines no longer kill. It returns once
+// nothing runs, with the runtime as the next boot finds it: every exit is
+// reported, and no sandbox is ready.
+func (r *Runtime) PowerOff(timeout time.Duration) {
+	r.mu.Lock()
+	r.restarts++
+	var started []*container
+	for _, c := range r.containers {
+		if !c.started.IsZero() {
+			started = append(started, c)
+		}
+		if c.alive() {
+			r.record(c, TermAll)
+			r.drain(c)
+			r.after(timeout, c.gone, func() { r.kill(c) })
+		}
+	}
+	r.mu.Unlock()
+	for _, c := range started {
+		<-c.reported
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.sandboxes {
+		r.tearDown(s)
+	}
+}
