@@ -11,7 +11,7 @@ const evidenceWait = 750 * time.Millisecond
 
 // guess handles calls that may be a restart of one container. It acts only on
 // containers that the kubelet has asked for, and it never kills.
-func (s *step) guess() {
+func (s *moment) guess() {
 	for _, c := range s.all {
 		if !c.running() || !c.touched() || !c.signalled.IsZero() {
 			continue
@@ -29,20 +29,20 @@ func (s *step) guess() {
 }
 
 // released reports whether a call that arrived at asked has waited long enough.
-func (s *step) released(c *progress, asked time.Time) bool {
+func (s *moment) released(c *progress, asked time.Time) bool {
 	if !slices.ContainsFunc(s.all, func(o *progress) bool { return o.Tier < c.Tier && o.awaited() }) || !s.Plan.NeedsOrder() {
 		return true
 	}
 	until := asked.Add(evidenceWait)
-	if c.StopsAlone || s.Plan.Blind {
+	if (c.StopsAlone || s.Plan.Blind) && !s.Expected {
 		return s.reached(until)
 	}
-	// Nothing in the spec explains a lone stop. When the kubelet evicts a pod, no sign
-	// comes from a container in a sleep or httpGet hook until that hook ends.
+	// The whole pod is probably stopping. When the kubelet evicts a pod, no call
+	// comes for a container in a sleep or httpGet hook until that hook ends.
 	for _, before := range s.all {
 		limit := s.Deadline
 		if before.Role == App {
-			limit = limit.Add(-s.fullReserve())
+			limit = limit.Add(-s.fullReserve(s.Deadline))
 		}
 		switch {
 		case before.Tier >= c.Tier || !before.awaited():

@@ -38,8 +38,8 @@ func (t *Termination) Next(now time.Time) (do []Action, wake time.Time) {
 // waiting longer is of no use. Carry out what Next returns before asking.
 func (t *Termination) Done(now time.Time) bool { return !now.Before(t.at(now).end()) }
 
-// step is one evaluation of a termination.
-type step struct {
+// moment is a termination as it stands at one time, and what is due then.
+type moment struct {
 	*Termination
 	now       time.Time
 	all       []*progress
@@ -49,12 +49,12 @@ type step struct {
 	wake time.Time
 }
 
-func (t *Termination) at(now time.Time) *step {
-	return &step{Termination: t, now: now, all: t.fold(), callsLost: t.interrupted()}
+func (t *Termination) at(now time.Time) *moment {
+	return &moment{Termination: t, now: now, all: t.fold(), callsLost: t.interrupted()}
 }
 
 // reached reports whether the time has come, and otherwise asks to be woken for it.
-func (s *step) reached(at time.Time) bool {
+func (s *moment) reached(at time.Time) bool {
 	if !s.now.Before(at) {
 		return true
 	}
@@ -64,7 +64,7 @@ func (s *step) reached(at time.Time) bool {
 	return false
 }
 
-func (s *step) act(verb Verb, c *progress, why string) {
+func (s *moment) act(verb Verb, c *progress, why string) {
 	a := Action{Verb: verb, Container: c.Name, ID: c.id, Why: why}
 	if verb == RunHook {
 		hook := *c.PreStop
@@ -77,7 +77,7 @@ func (s *step) act(verb Verb, c *progress, why string) {
 }
 
 // end is when the termination is over, as things stand.
-func (s *step) end() time.Time {
+func (s *moment) end() time.Time {
 	last, waiting := s.Deadline, false
 	for _, c := range s.all {
 		if !c.gone() && (!s.Guess || c.touched()) {
@@ -95,23 +95,20 @@ func (s *step) end() time.Time {
 	return s.Start
 }
 
-func (s *step) sequence() {
+func (s *moment) sequence() {
 	tiers := s.tiers()
-	reserve := s.reserve()
-	appsDeadline := s.Deadline.Add(-keptAfter(0, len(tiers)-1, reserve))
-	appsDraining := slices.ContainsFunc(tiers[0], (*progress).awaited) && s.now.Before(appsDeadline)
-	timeUp := s.reached(s.Deadline)
+	killAt, yieldAt := s.shares(len(tiers), s.Deadline), s.shares(len(tiers), s.horizon())
+	appsDraining := slices.ContainsFunc(tiers[0], (*progress).awaited) && s.now.Before(yieldAt[0])
+	timeUp := s.reached(s.horizon())
 
-	cleared, skipped := true, false
+	cleared, skipped, overtaken := true, false, false
 	for i, tier := range tiers {
-		deadline := s.Deadline.Add(-keptAfter(i, len(tiers)-1, reserve))
-		if !slices.ContainsFunc(s.all, func(c *progress) bool { return c.Role == Sidecar && !c.gone() }) {
-			deadline = s.Deadline // no sidecar is left to use the reserve
-		}
-		turn := turn{open: cleared || timeUp, deadline: deadline, sure: !skipped}
+		turn := turn{maySignal: cleared || timeUp, earlierTiersExited: !skipped, killAt: killAt[i], yieldAt: yieldAt[i]}
 		switch {
 		case i == 0:
 			turn.why = "apps stop first"
+		case s.hurried() && (overtaken || !cleared):
+			turn.why = "the node's shutdown has to move on"
 		case !cleared:
 			turn.why = "the pod's time has run out"
 		case skipped:
@@ -128,6 +125,8 @@ func (s *step) sequence() {
 			switch {
 			case !c.awaited():
 			case !c.killed.IsZero() && s.reached(c.killed.Add(killWait)):
+			case s.hurried() && !c.signalled.IsZero() && s.reached(later(turn.yieldAt, c.signalled.Add(Floor))):
+				overtaken = true
 			case (i == 0 || skipped) && s.unasked(c):
 				skipped = true
 			default:
@@ -139,15 +138,39 @@ func (s *step) sequence() {
 
 // turn is what a tier's members need to know.
 type turn struct {
-	// open is set once the tier may be signalled; sure, if that rests on exits alone.
-	open, sure bool
-	deadline   time.Time
-	why        string
+	maySignal, earlierTiersExited bool
+	// yieldAt is when the next tier has to begin. It is before killAt only in a hurry.
+	killAt, yieldAt time.Time
+	why             string
+}
+
+// hurried reports whether the node's shutdown moves on before the pod's grace ends.
+func (t *Termination) hurried() bool { return !t.MoveOn.IsZero() && t.MoveOn.Before(t.Deadline) }
+
+// horizon is the time by which every container has had its signal.
+func (t *Termination) horizon() time.Time {
+	if t.hurried() {
+		return t.MoveOn
+	}
+	return t.Deadline
+}
+
+// shares returns when each tier's share of the time until end runs out.
+func (s *moment) shares(tiers int, end time.Time) []time.Time {
+	var reserve time.Duration
+	if slices.ContainsFunc(s.all, func(c *progress) bool { return c.Role == Sidecar && !c.gone() }) {
+		reserve = s.reserve(end)
+	}
+	ends := make([]time.Time, tiers)
+	for i := range ends {
+		ends[i] = end.Add(-keptAfter(i, tiers-1, reserve))
+	}
+	return ends
 }
 
 // tiers groups the members. The apps come first, even if there are none; tiers
 // that never ran get no share of the reserve.
-func (s *step) tiers() [][]*progress {
+func (s *moment) tiers() [][]*progress {
 	tiers := [][]*progress{nil}
 	last := 0
 	for _, c := range s.all {
@@ -162,24 +185,26 @@ func (s *step) tiers() [][]*progress {
 	return tiers
 }
 
-// fullReserve is the reserve before any hook has shrunk it.
-func (t *Termination) fullReserve() time.Duration {
-	return t.Plan.Reserve.Of(min(t.Plan.Grace, t.Deadline.Sub(t.Start)))
+// fullReserve is the reserve out of the time until end, before any hook has shrunk it.
+func (t *Termination) fullReserve(end time.Time) time.Duration {
+	return t.Plan.Reserve.Of(min(t.Plan.Grace, end.Sub(t.Start)))
 }
 
-func (s *step) reserve() time.Duration {
-	reserve := s.fullReserve()
+func (s *moment) reserve(end time.Time) time.Duration {
+	reserve := s.fullReserve(end)
 	for _, c := range s.all {
 		if c.Role != App || c.PreStop == nil || c.id == "" {
 			continue
 		}
-		end := firstSet(c.hookEnd, c.signalled, c.exited)
-		if end.IsZero() {
-			if end = s.now; s.inHook(c) {
-				end = s.Deadline
-			}
+		hookEnd := firstSet(c.hookEnd, c.signalled, c.exited)
+		switch {
+		case !hookEnd.IsZero():
+		case s.inHook(c):
+			hookEnd = end
+		default:
+			hookEnd = s.now
 		}
-		reserve = s.Plan.Reserve.afterHook(reserve, s.Deadline.Sub(end))
+		reserve = s.Plan.Reserve.afterHook(reserve, end.Sub(hookEnd))
 	}
 	return reserve
 }
@@ -194,43 +219,42 @@ func firstSet(times ...time.Time) time.Time {
 }
 
 // advance takes a running container through hook, signal and kill.
-func (s *step) advance(c *progress, turn turn) {
-	deadline := turn.deadline
+func (s *moment) advance(c *progress, turn turn) {
 	if c.Kind == Ephemeral {
-		deadline = s.Deadline
+		turn.killAt, turn.yieldAt = s.Deadline, s.horizon()
 	}
 	if !c.signalled.IsZero() {
 		// Where the plan equals a stock node's, the runtime's own timer does the killing.
 		mayKill := !s.Gentle && (s.Driver == Lastout || s.Plan.NeedsOrder() || !s.Limit.IsZero())
-		if mayKill && c.killed.IsZero() && s.reached(later(deadline, later(c.signalled, s.Resent[c.id]).Add(Floor))) {
-			s.act(Kill, c, s.budgetOf(c, deadline)+" has run out")
+		if mayKill && c.killed.IsZero() && s.reached(later(turn.killAt, later(c.signalled, s.Resent[c.id]).Add(Floor))) {
+			s.act(Kill, c, s.budgetOf(c, turn.killAt)+" has run out")
 		}
 		return
 	}
 
 	why, cut := turn.why, false
 	if s.inHook(c) {
-		if s.mayStartHook(c) && (turn.open || !c.Deferred) && s.now.Before(s.Deadline) {
+		if s.mayStartHook(c) && (turn.maySignal || !c.Deferred) && s.now.Before(s.horizon()) {
 			s.act(RunHook, c, "")
 		}
 		// A hook may use the whole grace, as under the kubelet, unless the time
 		// after this tier's deadline is promised to others.
-		limit := s.Deadline
-		if deadline.Before(limit) && (c.Role == Sidecar || s.Plan.Reserve.Source == ReserveAnnotated) {
-			limit, cut = deadline.Add(-Floor), true
+		limit := s.horizon()
+		if turn.yieldAt.Before(limit) && (c.Role == Sidecar || s.Plan.Reserve.Source == ReserveAnnotated) {
+			limit, cut = turn.yieldAt.Add(-Floor), true
 		}
 		if !s.reached(limit) {
 			return
 		}
 		why = "its preStop hook has used up its time"
 	}
-	if turn.open && s.maySignal(c, turn, cut) {
+	if turn.maySignal && s.oursToSignal(c, turn, cut) {
 		s.act(Signal, c, why)
 	}
 }
 
 // budgetOf names the budget that ends at a container's deadline.
-func (s *step) budgetOf(c *progress, deadline time.Time) string {
+func (s *moment) budgetOf(c *progress, deadline time.Time) string {
 	whose := "the pod's grace"
 	if s.Limit.Equal(s.Deadline) && s.Deadline.Sub(s.Start) < s.Plan.Grace {
 		whose = "the time that the node's shutdown gave the pod"
@@ -245,7 +269,7 @@ func (s *step) budgetOf(c *progress, deadline time.Time) string {
 }
 
 // inHook reports whether the container's hook is running or still to run.
-func (s *step) inHook(c *progress) bool {
+func (s *moment) inHook(c *progress) bool {
 	switch {
 	case c.PreStop == nil || !c.hookEnd.IsZero():
 		return false
@@ -260,24 +284,24 @@ func (s *step) inHook(c *progress) bool {
 	return true
 }
 
-func (s *step) mayStartHook(c *progress) bool {
+func (s *moment) mayStartHook(c *progress) bool {
 	if c.hookLost {
 		return true
 	}
 	return c.hookStart.IsZero() && (s.Driver == Lastout || !c.hookAsked.IsZero() || s.callsLost && c.hasHook(HookExec))
 }
 
-// maySignal says whether the signal is ours to send, or has to wait for the kubelet's call.
-func (s *step) maySignal(c *progress, turn turn, hookCut bool) bool {
+// oursToSignal says whether the signal is ours to send, or has to wait for the kubelet's call.
+func (s *moment) oursToSignal(c *progress, turn turn, hookCut bool) bool {
 	switch {
 	case s.Driver == Lastout || !c.stopAsked.IsZero():
 		return true
-	case !s.Limit.IsZero() && !s.now.Before(s.Deadline):
+	case !s.Limit.IsZero() && !s.now.Before(s.horizon()):
 		return true // the node cannot wait for the kubelet
 	case c.Role == Sidecar:
 		// The kubelet asks for a native sidecar only when the runtime has reported
 		// the other exits, which is late, and never once a call has failed.
-		return turn.sure && (s.Plan.NeedsOrder() || s.callsLost)
+		return turn.earlierTiersExited && (s.Plan.NeedsOrder() || s.callsLost)
 	case s.Plan.Blind && c.hookStart.IsZero():
 		return false
 	}
@@ -287,7 +311,7 @@ func (s *step) maySignal(c *progress, turn turn, hookCut bool) bool {
 // unasked reports whether the kubelet has shown that it is not stopping this
 // container yet. Either it is a native sidecar that we took for an app, or the
 // kubelet is busy with the very call that we hold. Waiting would stall both.
-func (s *step) unasked(c *progress) bool {
+func (s *moment) unasked(c *progress) bool {
 	if s.Driver != Kubelet || s.callsLost || !c.stopAsked.IsZero() || !c.signalled.IsZero() {
 		return false
 	}
@@ -300,12 +324,12 @@ func (s *step) unasked(c *progress) bool {
 	case c.hasHook(HookSleep):
 		due = due.Add(c.PreStop.Sleep)
 	case c.hasHook(HookHTTP):
-		return s.Plan.Blind && s.reached(s.Deadline.Add(-s.fullReserve()))
+		return s.Plan.Blind && s.reached(s.Deadline.Add(-s.fullReserve(s.Deadline)))
 	}
 	return s.reached(due.Add(callWait))
 }
 
-func (s *step) revivable(c *progress) bool {
+func (s *moment) revivable(c *progress) bool {
 	return c.Role == Sidecar && c.gone() && c.signalled.IsZero() && !c.abandoned &&
 		c.restarts < maxRestarts && slices.Contains(s.Revivable, c.Name)
 }

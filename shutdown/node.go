@@ -10,20 +10,20 @@ const (
 	// NodeMargin is the end of the node's budget, kept for the last kills to
 	// land and for the report to reach the disk.
 	NodeMargin = 3 * time.Second
-	// minSlot is the least time that a step needs to itself: some grace, and the floor.
+	// minSlot is the least time that a stage needs to itself: some grace, and the floor.
 	minSlot = 2 * Floor
 )
 
-// Step is a set of pods that stop in parallel at node shutdown.
+// Step is a stage of a node shutdown: a wave, or a part of one, whose pods stop in parallel.
 type Step struct {
-	// Name is the wave's, with the stage in the last wave. Merged steps are joined by " + ".
+	// Name is the wave's, with a suffix in the last wave. Merged stages are joined by " + ".
 	Name string
-	// Grace is the most that a pod of this step gets. The step is over [Floor] later.
+	// Grace is the most that a pod of this stage gets. The stage is over [Floor] later.
 	Grace time.Duration
-	// Room is how long the step may last without taking what later steps keep.
+	// Room is how long the stage may last without taking what later stages keep.
 	Room time.Duration
 	Pods []Pod
-	// First says that every pod of the step is in the first wave.
+	// First says that every pod of the stage is in the first wave.
 	First bool
 }
 
@@ -34,8 +34,8 @@ type demand struct {
 }
 
 // Steps schedules a node shutdown that has left of its budget to go, as if every
-// pod used all its time. Ask again after each step with the pods that remain,
-// and what a step did not use goes to the next.
+// pod used all its time. Ask again after each stage with the pods that remain,
+// and what a stage did not use goes to the next.
 func (p Policy) Steps(pods []Pod, budget, left time.Duration) []Step {
 	waves := p.waves()
 	groups := make([][]Pod, len(waves))
@@ -137,7 +137,7 @@ const (
 	MethodEvict Method = "evict"
 	// MethodAssist lets the kubelet's own graceful shutdown drive, through the gate.
 	MethodAssist Method = "assist"
-	// MethodObserve enforces nothing.
+	// MethodObserve only records.
 	MethodObserve Method = "observe"
 )
 
@@ -153,7 +153,7 @@ type Node struct {
 	Gate bool
 	// Evict says that the config asks for evictions, and the API server can be asked.
 	Evict bool
-	// Bypassed says that systemd is stopping units already, the kubelet among them.
+	// Bypassed marks a direct shutdown: systemd is stopping units already, the kubelet among them.
 	Bypassed bool
 }
 

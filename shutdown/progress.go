@@ -45,7 +45,7 @@ func (t *Termination) fold() []*progress {
 	return all
 }
 
-// find replays the events of one member. It runs for each held call at each step,
+// find replays the events of one member. It runs for each held call at each change,
 // so it must not cost what fold does.
 func (t *Termination) find(name string) *progress {
 	m, ok := t.Plan.Member(name)

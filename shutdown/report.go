@@ -16,14 +16,17 @@ const (
 	NodeCancelled NodeOutcome = "cancelled"
 	// NodeCutShort means that the power went before the sequence had ended.
 	NodeCutShort NodeOutcome = "cut-short"
+	// NodeFailed means that the kubelet could not be fenced, so that it may have
+	// started containers again behind the waves.
+	NodeFailed NodeOutcome = "failed"
 )
 
 // NodeReport is one node shutdown: its state while it runs, and afterwards its report.
 type NodeReport struct {
 	Method Method `json:"method"`
-	// Bypassed is set if the shutdown did not pass through logind.
+	// Bypassed marks a direct shutdown: one that skipped logind.
 	Bypassed bool `json:"bypassed,omitempty"`
-	// Detail says why nothing was enforced, for MethodObserve.
+	// Detail says why nothing was enforced, for MethodObserve, or why the fence failed.
 	Detail  string        `json:"detail,omitempty"`
 	Outcome NodeOutcome   `json:"outcome"`
 	Start   time.Time     `json:"start"`
@@ -34,7 +37,7 @@ type NodeReport struct {
 	Pods  []*Termination `json:"pods,omitempty"`
 }
 
-// StepReport is one step of a node shutdown. End is zero if it never finished.
+// StepReport is one stage of a node shutdown. End is zero if it never finished.
 type StepReport struct {
 	Name  string        `json:"name"`
 	Start time.Time     `json:"start"`

@@ -17,7 +17,7 @@ const (
 	OutcomeUnseen Outcome = "unseen"
 )
 
-// Result is how one container stopped. A zero time means that the step did not
+// Result is how one container stopped. A zero time means that the event did not
 // happen, or happened where lastout could not see it.
 type Result struct {
 	Member
@@ -33,7 +33,7 @@ type Result struct {
 	Budget string
 	// OutOfOrder marks a sidecar seen to be stopped while an app still had time.
 	OutOfOrder bool
-	// OverReserve marks an app, only observed, that the reserve would have cut short.
+	// OverReserve marks an app, under the Observer, that the reserve would have cut short.
 	OverReserve bool
 }
 
@@ -56,7 +56,7 @@ func (t *Termination) Summarize() Summary {
 		sum.End = later(sum.End, e.At)
 	}
 	s := t.at(sum.End)
-	tiers, reserve := s.tiers(), s.reserve()
+	tiers, reserve := s.tiers(), s.reserve(t.Deadline)
 	sum.AppsDeadline = t.Deadline.Add(-keptAfter(0, len(tiers)-1, reserve))
 
 	// needed is until when the apps needed their sidecars.
@@ -91,7 +91,7 @@ func (t *Termination) Summarize() Summary {
 	return sum
 }
 
-func (s *step) result(c *progress, deadline time.Time) Result {
+func (s *moment) result(c *progress, deadline time.Time) Result {
 	r := Result{
 		Member: c.Member, HookStart: c.hookStart, HookEnd: c.hookEnd, HookFailed: c.hookFailed,
 		Signalled: c.signalled, Killed: c.killed, Exited: c.exited, ExitCode: c.code, Restarts: c.restarts,

@@ -57,7 +57,7 @@ const (
 	Joined EventKind = "joined"
 )
 
-// Event is one step of a termination.
+// Event is one thing that happened in a termination.
 type Event struct {
 	At        time.Time `json:"at"`
 	Kind      EventKind `json:"kind"`
@@ -106,6 +106,11 @@ type Termination struct {
 	Guess bool `json:"guess,omitempty"`
 	// Limit, if set, is a time that the deadline may never pass.
 	Limit time.Time `json:"limit,omitzero"`
+	// MoveOn, if set, is when the node's shutdown stops waiting for this pod.
+	MoveOn time.Time `json:"moveOn,omitzero"`
+	// Expected is set while the kubelet is shutting the node down, which makes it
+	// likely that a guess is right.
+	Expected bool `json:"-"`
 	// Gentle forbids SIGKILL.
 	Gentle bool `json:"gentle,omitempty"`
 	// Revivable names the sidecars that can be started again if they crash.
@@ -164,6 +169,12 @@ func (t *Termination) Cap(limit time.Time) {
 	t.Deadline = earlier(t.Deadline, t.Limit)
 }
 
+// Hurry makes sure that every container has had its signal by moveOn, if need be
+// while those before it still run. Unlike [Termination.Cap] it brings no kill forward.
+func (t *Termination) Hurry(moveOn time.Time) {
+	t.MoveOn = earlier(firstSet(t.MoveOn, moveOn), moveOn)
+}
+
 // Join adds a second trigger, which names the report from then on.
 func (t *Termination) Join(now time.Time, trigger Trigger) {
 	t.Guess, t.Gentle = false, false
@@ -173,8 +184,8 @@ func (t *Termination) Join(now time.Time, trigger Trigger) {
 	}
 }
 
-// Update takes in a newer plan of the same pod. Containers that have started
-// since the termination began join it; the roles of the others stay.
+// Update takes in a newer plan of the same pod. Running containers that the
+// termination lacks join it in their role; the roles of the others stay.
 func (t *Termination) Update(now time.Time, plan Plan) {
 	if t.Trigger == TriggerJob {
 		return // its plan leaves containers out on purpose
@@ -196,8 +207,8 @@ func (t *Termination) Update(now time.Time, plan Plan) {
 			continue
 		}
 		if i < 0 {
-			m.Role, m.Tier, m.Deferred = App, 0, false
-			t.Plan.Members = slices.Insert(t.Plan.Members, 0, m)
+			t.Plan.Members = append(t.Plan.Members, m)
+			slices.SortStableFunc(t.Plan.Members, func(a, b Member) int { return a.Tier - b.Tier })
 		} else if t.find(m.Name).restarting.IsZero() {
 			t.Replace(now, m.Name, m.ID, "started by the kubelet")
 		}
@@ -257,6 +268,9 @@ func (t *Termination) Shifted(d time.Duration) *Termination {
 	c.Start, c.Deadline = t.Start.Add(d), t.Deadline.Add(d)
 	if !t.Limit.IsZero() {
 		c.Limit = t.Limit.Add(d)
+	}
+	if !t.MoveOn.IsZero() {
+		c.MoveOn = t.MoveOn.Add(d)
 	}
 	for i := range c.Events {
 		c.Events[i].At = c.Events[i].At.Add(d)
