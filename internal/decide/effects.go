@@ -1,0 +1,157 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// Effect is something to do. Those in this file come from a [Pod]. A step's saves
+// come first, so that a restarted daemon knows of all that was done.
+type Effect interface{ effect() }
+
+// Wake asks for a [Tick]. It replaces the one before. Both machines return it.
+type Wake struct{ At time.Time }
+
+// SaveStop stores the running termination, or with nil removes it.
+type SaveStop struct{ Stop *shutdown.Termination }
+
+// SaveRecord stores the pod's record.
+type SaveRecord struct{ Record Record }
+
+// Forward sends a call on to the runtime. A Timeout other than 0 replaces a stop's.
+type Forward struct {
+	Call    CallID
+	Timeout time.Duration
+}
+
+// Reply answers a call without the runtime: with success, or else with Refusal.
+type Reply struct {
+	Call    CallID
+	Refusal string
+}
+
+// Hold says that a call is being kept waiting on purpose. If no word comes for
+// that long, the gate takes the machine for stuck and lets the call through.
+type Hold struct {
+	Call CallID
+	For  time.Duration
+}
+
+// RunHook runs a preStop hook.
+type RunHook struct {
+	Sandbox, Container, ID string
+	Hook                   shutdown.Hook
+}
+
+// Signal has the runtime send an instance its stop signal, and SIGKILL after Timeout.
+type Signal struct {
+	ID      string
+	Timeout time.Duration
+}
+
+// Kill sends an instance SIGKILL.
+type Kill struct{ ID string }
+
+// AwaitExit asks for [Exited].
+type AwaitExit struct{ ID string }
+
+// ReadCode reads an instance's exit code, which the runtime may take Within to
+// report. With IfExited it gives up at once if the instance still runs.
+type ReadCode struct {
+	ID       string
+	Within   time.Duration
+	IfExited bool
+}
+
+// Revive starts a sidecar again from the kubelet's request, for the Nth time in this termination.
+type Revive struct {
+	Container string
+	Request   []byte
+	Nth       int
+	Within    time.Duration
+}
+
+// EndWork cancels what was begun for the termination that has just ended, from
+// [RunHook] to [Revive]. No result of that work may be fed back.
+type EndWork struct{}
+
+// Relist has the runtime's pods listed again.
+type Relist struct{}
+
+// StopSandbox stops a sandbox.
+type StopSandbox struct{ ID string }
+
+// MarkEnded takes an instance off the list of running ones, ahead of the runtime.
+type MarkEnded struct{ ID string }
+
+// SetScores keeps the sidecars' OOM scores lowered, or with On clear stops doing so.
+type SetScores struct {
+	Pod  shutdown.Pod
+	Plan shutdown.Plan
+	On   bool
+}
+
+// CountOOM counts an instance that has ended, if the OOM killer ended it. Unless
+// that is Known, the runtime has to be asked.
+type CountOOM struct {
+	Container, ID string
+	Role          shutdown.Role
+	Known         bool
+}
+
+// Progress tells of a termination that has changed. It is also an input of the [Node].
+type Progress struct {
+	Stop *shutdown.Termination
+	// Fresh are the events that no earlier Progress had.
+	Fresh []shutdown.Event
+	Over  bool
+	// Interrupted are the apps whose unfinished work must not count as done.
+	Interrupted []string
+}
+
+// Settled says that the pod has nothing left to stop in its wave. It is also an
+// input of the [Node].
+type Settled struct{ UID string }
+
+// Notice is something to log about a pod, and with Publish to send to its owner as an event.
+type Notice struct {
+	Reason           Reason
+	Message          string
+	Warning, Publish bool
+}
+
+// Reason names a kind of [Notice]. It is the reason of the Kubernetes event.
+type Reason string
+
+// The reasons.
+const (
+	BadAnnotation          Reason = "BadAnnotation"
+	KilledAtDeadline       Reason = "KilledAtDeadline"
+	SidecarsStopped        Reason = "SidecarsStopped"
+	SidecarsKeepRunning    Reason = "SidecarsKeepRunning"
+	SidecarRestarted       Reason = "SidecarRestarted"
+	EssentialContainerDied Reason = "EssentialContainerDied"
+)
+
+func (Wake) effect()        {}
+func (SaveStop) effect()    {}
+func (SaveRecord) effect()  {}
+func (Forward) effect()     {}
+func (Reply) effect()       {}
+func (Hold) effect()        {}
+func (RunHook) effect()     {}
+func (Signal) effect()      {}
+func (Kill) effect()        {}
+func (AwaitExit) effect()   {}
+func (ReadCode) effect()    {}
+func (Revive) effect()      {}
+func (EndWork) effect()     {}
+func (Relist) effect()      {}
+func (StopSandbox) effect() {}
+func (MarkEnded) effect()   {}
+func (SetScores) effect()   {}
+func (CountOOM) effect()    {}
+func (Progress) effect()    {}
+func (Settled) effect()     {}
+func (Notice) effect()      {}

@@ -1,0 +1,199 @@
+package decide
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// An API server that never answers costs a shutdown evictWait and patchWait, or
+// else failWait: 2 s at most.
+const (
+	evictWait = time.Second
+	patchWait = 750 * time.Millisecond
+	failWait  = 2 * time.Second
+
+	// reportTime is the end of the margin, which only the report may use.
+	reportTime = time.Second
+	flushWait  = 5 * time.Second
+	// maxReported bounds the report at several times the pods that a node can run.
+	maxReported = 2000
+)
+
+// failure is a pod whose work was interrupted, until the API server has heard so.
+type failure struct {
+	apps  []string
+	asked time.Time
+}
+
+func (n *Node) progressed(in Progress) {
+	uid, r := in.Stop.Plan.UID, n.run
+	if in.Stop.Guess {
+		return
+	}
+	delete(n.stopping, uid)
+	if !in.Over {
+		n.stopping[uid] = in
+	}
+	if r == nil || r.Report.Method == "" || n.phase == Undoing {
+		return
+	}
+	n.do(SaveNode{})
+	if !in.Over {
+		return
+	}
+	if len(r.Report.Pods) < maxReported {
+		r.Report.Pods = append(r.Report.Pods, ForReport(in.Stop, 0))
+	}
+	n.fail(in)
+	if m := r.members[uid]; m != nil && !m.told {
+		n.stopPod(m) // the kubelet was quicker than its eviction's answer
+	}
+}
+
+// fail makes sure that work which the shutdown cut short does not count as done,
+// although its app may have exited 0.
+func (n *Node) fail(p Progress) {
+	if uid := p.Stop.Plan.UID; len(p.Interrupted) > 0 {
+		n.run.failing[uid] = &failure{apps: p.Interrupted, asked: n.now}
+		n.chore(FailPod, uid, callLimit)
+	}
+}
+
+// reviewFailures falls back on the runtime where the API server has not taken a
+// failure. After boot the kubelet would read exit code 0 and report success, but a
+// container that it cannot find it takes for killed.
+func (n *Node) reviewFailures() {
+	r := n.run
+	for _, uid := range slices.Sorted(maps.Keys(r.failing)) {
+		f := r.failing[uid]
+		if n.busy[Task{FailPod, uid}] > 0 && !n.reached(f.asked.Add(evictWait)) {
+			continue
+		}
+		delete(r.failing, uid)
+		// A kubelet that is still up reads the ruling through the gate.
+		if r.kubeletGone {
+			n.start(Do{Task: Task{RemoveExited, uid}, Within: callLimit, Instances: f.apps})
+		}
+	}
+}
+
+// tellCluster reports while the log agents and the network are still there, since
+// this node may never boot again.
+func (n *Node) tellCluster() {
+	if n.run.told {
+		return
+	}
+	n.run.told = true
+	summary := n.summary()
+	n.start(Do{Task: Task{Chore: NodeEvent}, Within: callLimit, Text: "lastout: " + summary})
+	n.log("node shutdown: workloads have stopped: %s", summary)
+}
+
+// report ends the stopping of pods. What still runs is left to systemd.
+func (n *Node) report() {
+	n.enter(Reporting)
+	for _, uid := range slices.Sorted(maps.Keys(n.stopping)) {
+		if !n.run.abandoned {
+			n.fail(n.stopping[uid])
+		}
+	}
+}
+
+func (n *Node) whileReporting() {
+	r := n.run
+	n.reviewFailures()
+	failLimit := failWait
+	if r.Report.Method == shutdown.MethodEvict {
+		failLimit -= evictWait
+	}
+	patching := n.doing(Cordon, NodeNotReady, NodeEvent, PodNotReady, FailPod, Evict) && !n.reached(n.entered.Add(patchWait))
+	failing := (len(r.failing) > 0 || n.doing(RemoveExited)) && !n.reached(n.entered.Add(failLimit))
+	if (patching || failing) && !r.abandoned && !n.reached(n.end().Add(-reportTime)) {
+		return
+	}
+	r.Report.End = n.now
+	switch {
+	case r.abandoned:
+		r.Report.Outcome = shutdown.NodeCutShort
+	case r.fenceErr != nil:
+		r.Report.Outcome = shutdown.NodeFailed
+	default:
+		r.Report.Outcome = shutdown.NodeComplete
+	}
+	n.enter(Releasing)
+	n.chore(Flush, "", min(flushWait, max(n.left()-reportTime/4, reportTime/4)))
+}
+
+func (n *Node) whileReleasing() {
+	if !n.doing(Flush) {
+		n.enter(Released)
+		n.log("node shutdown: letting the machine go: %s", n.summary())
+	}
+}
+
+func stageReport(stage shutdown.Step, start time.Time) shutdown.StepReport {
+	report := shutdown.StepReport{Name: stage.Name, Start: start, Grace: stage.Grace}
+	for _, pod := range stage.Pods {
+		report.Pods = append(report.Pods, pod.UID)
+	}
+	return report
+}
+
+// recordSchedule notes the waves that lastout would have run.
+func (n *Node) recordSchedule() {
+	r := &n.run.Report
+	r.Steps = nil
+	for _, stage := range n.conditions.Policy.Steps(n.run.listed, r.Budget, r.Budget) {
+		report := stageReport(stage, n.now)
+		report.End = n.now
+		r.Steps = append(r.Steps, report)
+	}
+	n.do(SaveNode{})
+}
+
+// Record returns a copy of the shutdown in progress, and apart from it the
+// terminations that still run.
+func (n *Node) Record(now time.Time) (record NodeRecord, running []*shutdown.Termination, ok bool) {
+	if n.run == nil || n.run.Report.Method == "" {
+		return NodeRecord{}, nil, false
+	}
+	record = n.run.NodeRecord
+	record.Report.Steps, record.Report.Pods = slices.Clone(record.Report.Steps), slices.Clone(record.Report.Pods)
+	if record.Report.Outcome == shutdown.NodeRunning {
+		record.Report.End = now
+	}
+	for _, uid := range slices.Sorted(maps.Keys(n.stopping)) {
+		if len(record.Report.Pods)+len(running) < maxReported {
+			running = append(running, ForReport(n.stopping[uid].Stop, 0))
+		}
+	}
+	return record, running, true
+}
+
+// summary is the shutdown so far, in one line.
+func (n *Node) summary() string {
+	report := n.run.Report
+	var killed, outOfOrder int
+	for _, t := range report.Pods {
+		results := t.Summarize().Results
+		if slices.ContainsFunc(results, func(r shutdown.Result) bool { return r.Outcome == shutdown.OutcomeKilled }) {
+			killed++
+		}
+		if slices.ContainsFunc(results, func(r shutdown.Result) bool { return r.OutOfOrder }) {
+			outOfOrder++
+		}
+	}
+	line := fmt.Sprintf("%d pods stopped in %s of %s (method %s); %d had a container killed at its deadline, %d stopped out of order",
+		len(report.Pods), n.now.Sub(report.Start).Round(100*time.Millisecond), report.Budget, report.Method, killed, outOfOrder)
+	if len(n.stopping) > 0 {
+		line += fmt.Sprintf(", %d are still stopping", len(n.stopping))
+	}
+	if n.run.fenceErr != nil {
+		line += "; " + report.Detail
+	}
+	return line
+}

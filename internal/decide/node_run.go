@@ -1,0 +1,257 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	fenceWait = 3 * time.Second
+	// lockPoll paces the questions to logind while the kubelet drives, and
+	// powerPoll those about a shutdown that may have been withdrawn.
+	lockPoll  = 250 * time.Millisecond
+	powerPoll = time.Second
+	// powerLimit is how long past its budget a node may stay up before its
+	// shutdown counts as having failed.
+	powerLimit = time.Minute
+	// longestDelay stands in for a longer delay of logind's, or an infinite one,
+	// so that a fence still expires.
+	longestDelay = 6 * time.Hour
+	undoWait     = 30 * time.Second
+)
+
+// run is a shutdown from its announcement until the power goes, or until it is
+// clear that it will not.
+type run struct {
+	NodeRecord
+	// withdrawn is set once neither logind nor systemd knows of the shutdown.
+	// abandoned is set once the verdict no longer lets lastout go on with it.
+	withdrawn, abandoned bool
+	// askedAt is when the host last answered, and systemStopping is what systemd said.
+	askedAt        time.Time
+	systemStopping bool
+	extended       bool
+
+	// kubeletGone is set once this daemon has fenced the kubelet, or systemd has stopped it.
+	kubeletGone bool
+	fenceErr    error
+	// cordonBy is how long the stops wait for the cordon and the evictions.
+	cordonBy time.Time
+
+	waves
+	failing map[string]*failure // by UID
+	told    bool
+	undo    []Do
+}
+
+func (n *Node) end() time.Time { return n.run.Report.Start.Add(n.run.Report.Budget) }
+
+func (n *Node) left() time.Duration { return n.end().Sub(n.now) }
+
+func (n *Node) lockDelay() time.Duration { return min(n.conditions.LockDelay, longestDelay) }
+
+func (n *Node) newRun(record NodeRecord) {
+	n.run = &run{NodeRecord: record, waves: waves{passes: map[string]int{}, tried: map[string]bool{}}, failing: map[string]*failure{}}
+	n.enter(Deciding)
+	if !n.unitStopping {
+		n.chore(AskHost, "", 3*askWait)
+	}
+}
+
+func (n *Node) begin(direct bool) {
+	n.newRun(NodeRecord{Report: shutdown.NodeReport{Bypassed: direct, Outcome: shutdown.NodeRunning, Start: n.now, End: n.now}})
+}
+
+func (n *Node) resume(in NodeResumed) {
+	n.conditions, n.cordoned = in.Conditions, in.Cordoned
+	if in.Record == nil {
+		return
+	}
+	n.newRun(*in.Record)
+	n.do(Announce{in.Record.Report.Method})
+	n.log("resuming a node shutdown: method %s, %s left", in.Record.Report.Method, n.left().Round(time.Second))
+	if in.Record.Report.Outcome != shutdown.NodeRunning {
+		n.enter(Released)
+	}
+}
+
+// working reports whether the shutdown is past its choice of method and still stopping pods.
+func (n *Node) working() bool {
+	return n.phase == Yielding || n.phase == Fencing || n.phase == Listing || n.phase == Wave || n.phase == Lingering
+}
+
+// superviseRun handles what can happen to a shutdown in any phase.
+func (n *Node) superviseRun() {
+	r := n.run
+	if n.unitStopping && !r.extended && n.phase != Deciding && n.phase != Released {
+		r.extended = true
+		n.do(ExtendStop{max(0, n.left()) + 15*time.Second})
+	}
+	if !n.working() {
+		return
+	}
+	if r.Report.Method != shutdown.MethodObserve && !n.conditions.Shutdown.On {
+		r.abandoned = true
+		n.do(CancelTasks{})
+		n.report()
+		return
+	}
+	if n.unitStopping && r.Report.Method == shutdown.MethodEvict && !r.kubeletGone {
+		n.loseKubelet()
+	}
+}
+
+// whileDeciding fixes the method, unless an earlier daemon has, and sets out.
+func (n *Node) whileDeciding() {
+	r := n.run
+	if n.doing(AskHost) && !n.reached(n.entered.Add(askWait)) {
+		return
+	}
+	if r.Report.Method == "" {
+		a := n.conditions.Shutdown
+		if r.Report.Bypassed {
+			a = n.conditions.DirectShutdown
+		}
+		r.Report.Method, r.Report.Budget, r.Unit = a.Method, a.Budget, n.conditions.KubeletUnit
+		if a.Method == shutdown.MethodObserve {
+			r.Report.Detail = a.Reason
+		}
+		n.do(Announce{a.Method})
+		n.do(SaveNode{})
+		n.log("the node is shutting down: %s (method %s, budget %s, direct %t)", a.Reason, a.Method, a.Budget, r.Report.Bypassed)
+	}
+	switch {
+	case r.Report.Method == shutdown.MethodObserve:
+		if n.conditions.KubeletLock {
+			n.do(Tell{Input: KubeletShutsDown{n.now.Add(n.lockDelay())}})
+		}
+		n.list()
+	case !n.conditions.Shutdown.On:
+		r.abandoned = true
+		n.report()
+	case r.Report.Method == shutdown.MethodAssist:
+		n.enter(Yielding)
+	case r.Report.Method == shutdown.MethodEvict:
+		// Not ready is not enough to keep replacements off this node: the taint that
+		// follows from it comes later than the scheduler does.
+		n.cordoned, r.cordonBy = true, n.now.Add(evictWait)
+		n.chore(Cordon, "", callLimit)
+		n.chore(NodeNotReady, "", callLimit)
+		n.list()
+	default:
+		n.fence()
+	}
+}
+
+// whileYielding waits for the kubelet to release its lock. Its time is not ours to
+// cut, so the limit is logind's.
+func (n *Node) whileYielding() {
+	r := n.run
+	limit := r.Report.Start.Add(n.lockDelay() - shutdown.NodeMargin - shutdown.Floor)
+	switch {
+	case n.conditions.KubeletLock && !n.unitStopping && !r.withdrawn && !n.reached(limit):
+		n.askHost(lockPoll)
+	case r.Report.Method == shutdown.MethodObserve:
+		n.report()
+	default:
+		n.list()
+	}
+}
+
+// fence stops the kubelet, which would start each stopped container again.
+func (n *Node) fence() {
+	n.enter(Fencing)
+	if n.run.withdrawn {
+		n.report()
+		return
+	}
+	n.run.Fenced = true
+	expiry := max(n.left(), n.lockDelay()) + 2*powerLimit
+	n.start(Do{Task: Task{Chore: Fence}, Within: fenceWait, For: expiry, Text: n.run.Unit})
+}
+
+// whileFencing goes on even if the fence fails: each pod is still stopped in order once.
+func (n *Node) whileFencing() {
+	if n.doing(Fence) {
+		return
+	}
+	if err := n.run.fenceErr; err != nil {
+		n.run.Report.Detail = "the kubelet could not be stopped, and may have started containers again: " + err.Error()
+	}
+	// Only now, or the kubelet's next update would undo it.
+	n.chore(NodeNotReady, "", callLimit)
+	n.loseKubelet()
+	n.list()
+}
+
+func (n *Node) loseKubelet() {
+	n.run.kubeletGone = true
+	n.do(Tell{Input: KubeletStopped{n.end().Add(-shutdown.NodeMargin - shutdown.Floor)}})
+}
+
+// askHost asks logind and systemd again, at most once per pause.
+func (n *Node) askHost(pause time.Duration) {
+	if !n.doing(AskHost) && n.reached(n.run.askedAt.Add(pause)) {
+		n.chore(AskHost, "", 3*askWait)
+	}
+}
+
+func (n *Node) hostAnswered(systemStopping bool) {
+	r, c := n.run, n.conditions
+	r.askedAt, r.systemStopping = n.now, systemStopping
+	inDoubt := c.LogindDown && n.phase != Released // then finish what was begun
+	r.withdrawn = !c.Preparing && !systemStopping && !n.unitStopping && !inDoubt
+}
+
+// stillComing reports whether it is safe to stop more pods. If not, the shutdown
+// has been withdrawn, or the host is being asked.
+func (n *Node) stillComing() bool {
+	r := n.run
+	if n.conditions.Preparing || n.unitStopping {
+		return true
+	}
+	if r.askedAt.Before(n.entered) {
+		n.askHost(0)
+		return false
+	}
+	return !r.withdrawn
+}
+
+// whileReleased waits for the power to go, and undoes a shutdown that was withdrawn or has failed.
+func (n *Node) whileReleased() {
+	r := n.run
+	overdue := r.askedAt.After(r.Report.Start.Add(max(r.Report.Budget, n.lockDelay())+powerLimit)) && !r.systemStopping
+	switch {
+	case n.unitStopping:
+		n.do(Leave{})
+	case !r.withdrawn && !overdue:
+		n.askHost(powerPoll)
+	default:
+		n.enter(Undoing)
+		r.Report.Outcome = shutdown.NodeCancelled
+		n.log("the node did not shut down; putting it back to work")
+		n.do(CancelTasks{})
+		n.do(Announce{})
+		r.undo = []Do{{Task: Task{Chore: Flush}}}
+		if r.Fenced {
+			r.undo = append(r.undo, Do{Task: Task{Chore: Unfence}, Text: r.Unit})
+		}
+		r.undo = append(r.undo, Do{Task: Task{Chore: Forget}})
+	}
+}
+
+// whileUndoing does its tasks one by one. The record goes last, so that a daemon
+// that restarts meanwhile still knows to start the kubelet.
+func (n *Node) whileUndoing() {
+	switch r := n.run; {
+	case n.doing(Flush, Unfence, Forget):
+	case len(r.undo) > 0:
+		r.undo[0].Within = undoWait
+		n.start(r.undo[0])
+		r.undo = r.undo[1:]
+	default:
+		n.run, n.givenUp = nil, n.conditions.Preparing && !r.withdrawn
+		n.enter(Idle)
+	}
+}

@@ -1,0 +1,217 @@
+package decide
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	// killSlack lets a wave's last SIGKILL land. The margin pays for it.
+	killSlack = time.Second
+	// maxPasses bounds how often one pod is stopped, should something keep starting it.
+	maxPasses = 2
+	// kubeletWait is how long the kubelet has to begin stopping an evicted pod.
+	kubeletWait = 5 * time.Second
+	// unmountWait is how long a wave waits for a stopped pod's volumes.
+	unmountWait = 30 * time.Second
+)
+
+// waves is how far a shutdown has come with the pods. The schedule is made afresh
+// from the pods that remain, so unused time rolls forward and a restarted daemon
+// needs no position in it.
+type waves struct {
+	listed  []shutdown.Pod
+	listErr error
+	synced  bool
+	// count is how many stages this daemon has begun.
+	count  int
+	passes map[string]int  // by pod
+	tried  map[string]bool // by instance
+
+	stage   shutdown.Step
+	members map[string]*member // the stage's pods that are not done, by UID
+	// evicting are those of them that the kubelet is to stop, in the stage's order.
+	evicting []*member
+}
+
+// member is a pod of the running stage.
+type member struct {
+	pod shutdown.Pod
+	// asked is set once its eviction has been sent, and accepted when that succeeded.
+	asked    bool
+	accepted time.Time
+	refused  bool
+	// told is set once its machine has been told to stop it, and settled when it has.
+	told    bool
+	settled time.Time
+}
+
+func (n *Node) list() {
+	n.enter(Listing)
+	n.run.synced = n.run.count == 0
+	n.chore(List, "", askWait)
+}
+
+// remaining returns the listed pods that no wave has dealt with.
+func (r *run) remaining() []shutdown.Pod {
+	return slices.DeleteFunc(slices.Clone(r.listed), func(pod shutdown.Pod) bool {
+		return r.passes[pod.UID] >= maxPasses || !slices.ContainsFunc(pod.Containers, func(c shutdown.Container) bool {
+			return c.State == shutdown.Running && !r.tried[c.ID]
+		})
+	})
+}
+
+func (n *Node) whileListing() {
+	r := n.run
+	if !r.synced && len(r.remaining()) > 0 {
+		// What the last wave wrote must not depend on the drivers of the next.
+		n.chore(Sync, "", askWait)
+	}
+	r.synced = true
+	outOfTime := n.reached(n.end().Add(-shutdown.NodeMargin))
+	if n.doing(List) || n.doing(Sync) && !outOfTime {
+		return
+	}
+	stages := n.conditions.Policy.Steps(r.remaining(), r.Report.Budget, n.left())
+	switch {
+	case r.Report.Method == shutdown.MethodObserve:
+		n.recordSchedule()
+		n.enter(Yielding)
+	case len(r.listed) == 0 && r.listErr != nil && n.conditions.Recovering && n.left() > shutdown.NodeMargin+shutdown.Floor:
+		// A daemon that has just started has no pods from before, and must not take
+		// the node for empty. A runtime that stays away must not hold it for long.
+		if n.reached(n.entered.Add(lockPoll)) {
+			n.list()
+		}
+	case len(stages) == 0 || r.count > 0 && n.left() < shutdown.Floor+reportTime:
+		n.enter(Lingering)
+	case !n.stillComing():
+		if r.withdrawn {
+			n.report()
+		}
+	case r.Report.Method == shutdown.MethodAssist && !r.kubeletGone:
+		n.fence()
+	default:
+		if r.count > 0 && !stages[0].First {
+			n.tellCluster()
+		}
+		n.beginStage(stages[0])
+	}
+}
+
+func (n *Node) beginStage(stage shutdown.Step) {
+	r := n.run
+	n.enter(Wave)
+	r.count++
+	r.stage, r.members, r.evicting = stage, map[string]*member{}, nil
+	// A restarted daemon carries on with the stage that was open.
+	if last := len(r.Report.Steps) - 1; last < 0 || !r.Report.Steps[last].End.IsZero() || r.Report.Steps[last].Name != stage.Name {
+		r.Report.Steps = append(r.Report.Steps, stageReport(stage, n.now))
+	}
+	n.do(SaveNode{})
+	for _, pod := range stage.Pods {
+		m := &member{pod: pod}
+		r.members[pod.UID] = m
+		r.passes[pod.UID]++
+		for _, c := range pod.Containers {
+			r.tried[c.ID] = r.tried[c.ID] || c.State == shutdown.Running
+		}
+		if !r.kubeletGone && stage.First && shutdown.Evictable(pod) {
+			r.evicting = append(r.evicting, m)
+		} else {
+			n.stopPod(m)
+		}
+	}
+	n.log("node shutdown: stopping wave %s: %d pods, grace %s", stage.Name, len(stage.Pods), stage.Grace.Round(time.Millisecond))
+}
+
+func (n *Node) stopPod(m *member) {
+	r, policy := n.run, n.conditions.Policy
+	m.told = true
+	grace := m.pod.StopGrace()
+	// Only a cap in the config takes time from a pod. A short budget only hurries it.
+	name := policy.Wave(m.pod)
+	if i := slices.IndexFunc(policy.Waves, func(w shutdown.Wave) bool { return w.Name == name }); i >= 0 && policy.Waves[i].Grace > 0 {
+		grace = min(grace, policy.Waves[i].Grace)
+	}
+	n.do(Tell{m.pod.UID, WaveBegan{Grace: grace, MoveOn: n.entered.Add(r.stage.Room - shutdown.Floor), KubeletUp: !r.kubeletGone}})
+	if m.pod.HasSpec {
+		n.chore(PodNotReady, m.pod.UID, callLimit)
+	}
+}
+
+func (n *Node) whileInWave() {
+	r := n.run
+	n.reviewFailures()
+	r.evicting = slices.DeleteFunc(r.evicting, n.advanceEviction)
+	if len(r.members) > 0 && !n.reached(n.entered.Add(r.stage.Room+killSlack)) && !n.reached(n.end().Add(-reportTime)) {
+		return
+	}
+	r.members, r.evicting = nil, nil
+	r.Report.Steps[len(r.Report.Steps)-1].End = n.now
+	n.do(SaveNode{})
+	n.list()
+}
+
+// advanceEviction takes a pod from its eviction to the unmounting of its volumes,
+// and reports whether that is over.
+func (n *Node) advanceEviction(m *member) (over bool) {
+	r, uid := n.run, m.pod.UID
+	if !m.asked && !n.doing(Cordon) && !r.kubeletGone && m.settled.IsZero() {
+		m.asked = true
+		n.start(Do{Task: Task{Evict, uid}, Within: callLimit, For: min(m.pod.Grace, r.stage.Grace)})
+	}
+	if !m.told {
+		// The pod's machine is told once the kubelet has begun, or it is clear that it will not.
+		_, begun := n.stopping[uid]
+		giveUp := r.cordonBy
+		if !m.accepted.IsZero() {
+			giveUp = m.accepted.Add(min(kubeletWait, r.stage.Grace/4))
+		}
+		if begun || m.refused || r.kubeletGone || n.reached(giveUp) {
+			n.stopPod(m)
+		}
+	}
+	unmounting := n.busy[Task{Unmount, uid}] > 0 && !r.kubeletGone
+	if m.settled.IsZero() || unmounting && !n.reached(m.settled.Add(unmountWait)) {
+		return false
+	}
+	delete(r.members, uid)
+	return true
+}
+
+func (n *Node) evictionAnswered(in Done) {
+	m := n.run.members[in.UID]
+	if m == nil {
+		return
+	}
+	if m.refused = in.Err != nil; !m.refused {
+		m.accepted = n.now
+		n.chore(Unmount, in.UID, n.run.stage.Room+killSlack)
+	}
+}
+
+func (n *Node) settled(uid string) {
+	delete(n.stopping, uid)
+	if n.run == nil || n.run.members[uid] == nil {
+		return
+	}
+	m := n.run.members[uid]
+	m.settled = n.now
+	if !slices.Contains(n.run.evicting, m) {
+		delete(n.run.members, uid)
+	}
+}
+
+func (n *Node) whileLingering() {
+	n.reviewFailures()
+	for _, p := range n.stopping {
+		if p.Stop.Driver != shutdown.Observer && !n.reached(n.end().Add(-shutdown.NodeMargin)) {
+			return
+		}
+	}
+	n.tellCluster()
+	n.report()
+}

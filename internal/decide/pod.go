@@ -1,0 +1,230 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// Phase is where a machine stands.
+type Phase string
+
+// The phases of a [Pod].
+const (
+	// Running has no termination. The pod is watched for a reason to begin one.
+	Running Phase = "running"
+	// Suspected has a lone call of the kubelet's, which may be a restart of one container.
+	Suspected Phase = "suspected"
+	// Checking finds out whether a Job's apps have just finished, before a wave stops them.
+	Checking Phase = "checking"
+	// Stopping takes every container through hook, signal and kill.
+	Stopping Phase = "stopping"
+	// Rebuilding waits to stop the sandbox of a pod whose essential container died.
+	Rebuilding Phase = "rebuilding"
+)
+
+// Pod is the machine for one pod. Its first input must be [Rules].
+type Pod struct {
+	uid    string
+	rules  Rules
+	pod    shutdown.Pod
+	plan   shutdown.Plan
+	toWall time.Duration
+
+	stop      *stop // nil without a termination
+	calls     []*call
+	wave      *wave // nil unless a node shutdown waits for this pod
+	rebuild   rebuild
+	record    Record
+	instances map[string]*instance
+	recipes   map[string]Created // by container name
+	// lastGuess is the latest termination, if it ended with no evidence for it.
+	lastGuess *shutdown.Termination
+	// What has been said once, and is not said again.
+	warnings            []shutdown.Warning
+	saidStuck, wasTimed bool
+
+	// The rest belongs to the step in progress.
+	clock
+	effects       []Effect
+	recordChanged bool
+}
+
+// NewPod returns the machine for the pod with this UID.
+func NewPod(uid string) *Pod {
+	return &Pod{uid: uid, instances: map[string]*instance{}, recipes: map[string]Created{}}
+}
+
+// Phase follows from what the pod is waiting for, so the two cannot disagree.
+func (p *Pod) Phase() Phase {
+	switch {
+	case p.wave != nil && !p.wave.joined:
+		return Checking
+	case p.stop != nil && p.stop.Guess:
+		return Suspected
+	case p.stop != nil:
+		return Stopping
+	case p.record.Rebuilding != "":
+		return Rebuilding
+	}
+	return Running
+}
+
+// Step is the only way that a pod's state changes.
+func (p *Pod) Step(now time.Time, in Input) []Effect {
+	p.clock, p.effects, p.recordChanged = clock{now: now}, nil, false
+	hadStop := p.stop != nil
+	p.take(in)
+	for was := Phase(""); was != p.Phase(); {
+		was = p.Phase()
+		switch was {
+		case Running:
+			p.whileRunning()
+		case Checking:
+			p.whileChecking()
+		case Suspected, Stopping:
+			p.whileStopping()
+		case Rebuilding:
+			p.whileRebuilding()
+		}
+	}
+	if p.wave != nil && p.wave.joined && p.stop == nil {
+		p.wave = nil
+		p.do(Settled{p.uid})
+	}
+	return p.flush(hadStop)
+}
+
+// take notes what has happened. What follows from it is up to the phase.
+func (p *Pod) take(in Input) {
+	switch in := in.(type) {
+	case Tick:
+	case Rules:
+		p.rules = in
+		p.replan()
+	case Seen:
+		p.pod, p.toWall = in.Pod, in.ToWall
+		p.replan()
+	case Resumed:
+		p.resume(in)
+	case Call:
+		p.callArrived(in)
+	case CallEnded:
+		p.callEnded(in)
+	case Created:
+		p.recipes[in.Container] = in
+		p.dropRecipes()
+	case Exited:
+		p.exited(in.ID)
+	case HookEnded:
+		p.hookEnded(in)
+	case StopFailed:
+		p.stopFailed(in)
+	case CodeRead:
+		p.codeRead(in)
+	case Revived:
+		p.revived(in)
+	case Relisted:
+		p.relisted(in)
+	case SandboxStopped:
+		p.sandboxStopped(in)
+	case KubeletStopped:
+		p.kubeletStopped(in)
+	case KubeletShutsDown:
+		p.kubeletShutsDown(in)
+	case WaveBegan:
+		p.waveBegan(in)
+	default:
+		panic(fmt.Sprintf("a pod takes no input of type %T", in))
+	}
+}
+
+// whileRunning looks for a reason to stop the pod other than a call or a wave.
+func (p *Pod) whileRunning() {
+	switch r := p.rules; {
+	case p.pod.Deleted:
+		if p.pod.Running() && r.gateUnused() && !p.wasTimed {
+			// The kubelet's calls are out of sight, but the exits can still be timed.
+			p.begin(shutdown.Begin(p.plan, shutdown.TriggerDelete, shutdown.Observer, p.now))
+		}
+	case r.Underway != "" || p.uid == r.OwnPod:
+	case p.pod.RunsToCompletion():
+		p.finishJob()
+	default:
+		// An exit that the kubelet asked for may be the start of an eviction. If it
+		// is a restart instead, the gate sees the new container coming.
+		if dead, ok := shutdown.DeadEssential(p.pod, p.plan); ok && !p.instance(dead.ID).exited {
+			p.beginRebuild(dead)
+		}
+	}
+}
+
+func (p *Pod) do(e Effect) { p.effects = append(p.effects, e) }
+
+func (p *Pod) notify(reason Reason, message string) {
+	p.do(Notice{Reason: reason, Message: message, Warning: reason != SidecarsStopped, Publish: p.rules.Enforcing})
+}
+
+// flush returns the step's effects: saves, then actions, and last what is only
+// logged, since a full pipe to the journal must not delay a signal.
+func (p *Pod) flush(hadStop bool) []Effect {
+	var saves, logs []Effect
+	if p.recordChanged {
+		saves = append(saves, SaveRecord{p.record})
+	}
+	switch {
+	case p.stop != nil && p.stop.changed():
+		progress := p.progress(false)
+		saves = append(saves, SaveStop{progress.Stop})
+		p.do(progress)
+	case p.stop == nil && hadStop:
+		saves = append(saves, SaveStop{})
+	}
+	if !p.wake.IsZero() {
+		p.do(Wake{p.wake})
+	}
+	actions := slices.DeleteFunc(p.effects, func(e Effect) bool {
+		switch e.(type) {
+		case Progress, Settled, Notice:
+			logs = append(logs, e)
+			return true
+		}
+		return false
+	})
+	return slices.Concat(saves, actions, logs)
+}
+
+// PodState is what status needs to know of a pod's machine.
+type PodState struct {
+	// Stop is the running termination or guess, if there is one.
+	Stop      *shutdown.Termination
+	HeldCalls int
+	// Busy says that the machine must be kept even if the pod has gone.
+	Busy bool
+	// Unrevivable counts the sidecars that could not be started again.
+	Unrevivable int
+	// Opaque says that the pod has sidecars and runs out of the host's sight.
+	Opaque bool
+}
+
+// State describes the machine after its last step.
+func (p *Pod) State() PodState {
+	s := PodState{Busy: p.stop != nil || p.wave != nil || len(p.calls) > 0}
+	if p.stop != nil {
+		s.Stop = p.stop.saved
+	}
+	for _, c := range p.calls {
+		if !c.answered {
+			s.HeldCalls++
+		}
+	}
+	if p.rules.Revival.Enforced && p.rules.Deletion.Enforced {
+		_, s.Unrevivable = p.revivable(p.plan)
+	}
+	s.Opaque = p.plan.HasSidecars() && slices.ContainsFunc(p.pod.Containers, func(c shutdown.Container) bool {
+		return c.Opaque && c.State == shutdown.Running
+	})
+	return s
+}

@@ -1,0 +1,280 @@
+package decide
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	// holdSlack is how far past its next wake the machine may be before the gate
+	// takes it for stuck.
+	holdSlack = 10 * time.Second
+	// postStartWindow is how soon after a container's start its postStart hook begins.
+	postStartWindow = 3 * time.Second
+	// startTakes is the most that a busy runtime needs to start a container.
+	startTakes = 30 * time.Second
+	// sandboxFollows is how soon after the last container the kubelet stops a pod's sandbox.
+	sandboxFollows = 10 * time.Second
+)
+
+// CallID tells one call from the others.
+type CallID uint64
+
+// CallKind is the CRI method of a call.
+type CallKind string
+
+// The calls that a pod's machine has a say in. Exec is an ExecSync without a
+// timeout: probes always have one, and hooks never do.
+const (
+	CallStop        CallKind = "stop"
+	CallExec        CallKind = "exec"
+	CallStopSandbox CallKind = "stop-sandbox"
+	CallCreate      CallKind = "create"
+)
+
+// Call is a call of the kubelet's that has reached the gate. It is answered once,
+// with [Forward] or [Reply].
+type Call struct {
+	ID   CallID
+	Kind CallKind
+	// Target is the instance of a stop or an exec, and the sandbox of the others.
+	Target string
+	// Timeout belongs to a stop, Command to an exec, and Container and Attempt to a create.
+	Timeout   time.Duration
+	Command   []string
+	Container string
+	Attempt   uint32
+}
+
+// call is a Call that a termination has taken charge of.
+type call struct {
+	Call
+	asked              shutdown.Call
+	arrived, forwarded time.Time
+	// passes is set if the call needs no turn.
+	passes, answered bool
+	// heldUntil is when the last [Hold] runs out.
+	heldUntil time.Time
+}
+
+func (p *Pod) callArrived(in Call) {
+	var taken *call
+	switch in.Kind {
+	case CallStop, CallExec:
+		taken = p.stopAsked(in)
+	case CallStopSandbox:
+		taken = p.sandboxStopAsked(in)
+	case CallCreate:
+		if refusal := p.createAsked(in); refusal != "" {
+			p.do(Reply{in.ID, refusal})
+			return
+		}
+	}
+	if taken == nil {
+		p.do(Forward{Call: in.ID})
+		return
+	}
+	taken.Call, taken.arrived = in, p.now
+	p.calls = append(p.calls, taken)
+}
+
+// stopAsked hands a stop or a preStop hook to the termination, and begins one if
+// need be. Pods without sidecars get one too: it is the record that saves their
+// drain if the gate dies under it.
+func (p *Pod) stopAsked(in Call) *call {
+	m, ok := p.member(in.Target)
+	asked := shutdown.Call{Container: m.Name, Hook: in.Kind == CallExec, Timeout: in.Timeout}
+	// A timeout of 0 means SIGKILL now. The kubelet never sends it; an operator's tool may.
+	if !ok || asked.Hook && !p.isPreStop(m, in) || !asked.Hook && in.Timeout <= 0 {
+		return nil
+	}
+	driver := shutdown.Observer
+	if p.rules.Deletion.On {
+		driver = shutdown.Kubelet
+	}
+	// What was only being timed can be ordered, now that calls arrive.
+	if p.stop == nil || p.stop.Driver == shutdown.Observer && driver == shutdown.Kubelet && len(p.stop.Events) == 0 {
+		p.begin(shutdown.Suspect(p.plan, asked, driver, p.now))
+	}
+	t := p.stop
+	if _, member := t.Container(in.Target); !member {
+		return nil
+	}
+	if !asked.Hook && p.rules.Recovering {
+		t.MissedHook(p.now, m.Name)
+	}
+	var inFlight []shutdown.Call
+	for _, c := range p.calls {
+		if c.Kind != CallStopSandbox {
+			inFlight = append(inFlight, c.asked)
+		}
+	}
+	passes := t.Ask(p.now, asked, inFlight)
+	if p.pod.Deleted || p.rules.kubeletLeads() && p.onlyReasonIsTheEnd(m) {
+		t.Confirm(p.now)
+	}
+	return &call{asked: asked, passes: passes}
+}
+
+// member finds the container that runs, or in this termination ran, as an instance.
+func (p *Pod) member(id string) (shutdown.Member, bool) {
+	if p.stop != nil {
+		if name, ok := p.stop.Container(id); ok {
+			return p.stop.Plan.Member(name)
+		}
+	}
+	c, _ := p.container(id)
+	m, ok := p.plan.Member(c.Name)
+	return m, ok && m.ID == id
+}
+
+// isPreStop tells a preStop hook from other execs. A postStart hook may have the
+// same command: it is the first exec, right after the container's start.
+func (p *Pod) isPreStop(m shutdown.Member, in Call) bool {
+	c, _ := p.container(in.Target)
+	started, window := c.StartedAt, postStartWindow
+	if started.IsZero() {
+		// The runtime's list has only the time of creation.
+		started, window = c.CreatedAt, startTakes
+	}
+	justStarted := p.now.Add(p.toWall).Sub(started).Abs() < window
+	postStart := justStarted && (c.Checked || !p.pod.HasSpec) && !p.instance(in.Target).pastStart
+	p.instance(in.Target).pastStart = true
+	return !postStart && m.PreStop != nil && m.PreStop.Kind == shutdown.HookExec && slices.Equal(m.PreStop.Command, in.Command)
+}
+
+// onlyReasonIsTheEnd reports whether no second call can come as evidence, because
+// this is the pod's one regular container, and nothing in its spec explains a restart.
+func (p *Pod) onlyReasonIsTheEnd(m shutdown.Member) bool {
+	return !p.plan.Blind && !m.StopsAlone && m.Kind == shutdown.Regular &&
+		!slices.ContainsFunc(p.plan.Members, func(o shutdown.Member) bool { return o.Name != m.Name && o.Kind != shutdown.Native })
+}
+
+// sandboxStopAsked guards a drain. The runtime kills whatever still runs in a
+// sandbox that is stopped, and the kubelet stops it as soon as its container
+// stops have returned, even if they failed because the gate restarted. So lastout
+// first finishes the termination itself. In observe mode it does so too, since
+// the fault is the gate's own; but it then gives the apps the whole grace.
+func (p *Pod) sandboxStopAsked(in Call) *call {
+	if p.stop == nil && p.pod.SandboxID == in.Target {
+		p.confirmLastGuess()
+		unspent := slices.ContainsFunc(p.plan.Members, func(m shutdown.Member) bool { return m.ID != "" && !p.instance(m.ID).spent })
+		if unspent && p.rules.Active {
+			p.begin(shutdown.Begin(p.plan, shutdown.TriggerDelete, shutdown.Kubelet, p.now))
+		}
+	}
+	t := p.stop
+	if t == nil || t.Plan.SandboxID != in.Target || !p.rules.Active {
+		return nil
+	}
+	t.Guess, t.Gentle = false, false
+	if len(t.Live()) > 0 && t.Driver != shutdown.Lastout {
+		t.Interrupt(p.now, "the kubelet moved on to the sandbox", false)
+		t.TakeOver(p.now, shutdown.KubeletDone)
+	}
+	return &call{}
+}
+
+// confirmLastGuess reports a stop that looked like a restart until the sandbox followed.
+func (p *Pod) confirmLastGuess() {
+	t := p.lastGuess
+	p.lastGuess = nil
+	if t == nil || p.pod.Running() || p.now.Sub(t.Summarize().End) > sandboxFollows {
+		return
+	}
+	p.begin(t)
+	t.Guess, p.stop.logged = false, len(t.Events)
+}
+
+// guardsSandbox reports whether the kubelet waits to stop the sandbox.
+func (p *Pod) guardsSandbox() bool {
+	return slices.ContainsFunc(p.calls, func(c *call) bool { return c.Kind == CallStopSandbox && !c.answered })
+}
+
+// createAsked returns why a container may not be created now, or "".
+func (p *Pod) createAsked(in Call) (refusal string) {
+	p.lastGuess = nil
+	if p.rules.Closed() {
+		return ShuttingDown
+	}
+	// The kubelet may notice an essential container's death before we do.
+	if m, _ := p.plan.Member(in.Container); m.Essential && in.Attempt > 0 && p.pod.SandboxID == in.Target {
+		if dead, ok := shutdown.DeadEssential(p.pod, p.plan); ok {
+			p.beginRebuild(dead)
+		}
+	}
+	if p.rules.Essential.On && in.Target != "" && p.record.Rebuilding == in.Target {
+		return "lastout: an essential container died, and the whole pod is about to restart"
+	}
+	return ""
+}
+
+func (p *Pod) callEnded(in CallEnded) {
+	i := slices.IndexFunc(p.calls, func(c *call) bool { return c.ID == in.Call })
+	if i < 0 {
+		return
+	}
+	c, t := p.calls[i], p.stop
+	p.calls = slices.Delete(p.calls, i, i+1)
+	forwarded := !c.forwarded.IsZero()
+	switch {
+	case c.Kind == CallStop && in.Err == nil:
+		p.exited(c.Target)
+	case c.Kind == CallStop || c.Kind == CallExec && in.Lost:
+		t.Interrupt(p.now, "a call of the kubelet's was cut off", false)
+		if c.Kind == CallStop && forwarded && t.Driver != shutdown.Observer {
+			p.resendIfUnsent(c.Target, c.forwarded, p.now)
+		}
+	}
+	if c.Kind == CallExec && forwarded {
+		p.hookEnded(HookEnded{c.asked.Container, in.Result})
+	}
+}
+
+// waitingFor returns the held call that would carry out an action.
+func (p *Pod) waitingFor(a shutdown.Action) *call {
+	for _, c := range p.calls {
+		matches := a.Verb == shutdown.RunHook && c.Kind == CallExec || a.Verb == shutdown.Signal && c.Kind == CallStop
+		if matches && c.Target == a.ID && !c.answered {
+			return c
+		}
+	}
+	return nil
+}
+
+// forward lets a call go. A stop's timeout counts from the call, so the time held comes off it.
+func (p *Pod) forward(c *call) {
+	c.answered, c.forwarded = true, p.now
+	forward := Forward{Call: c.ID}
+	if held := p.now.Sub(c.arrived).Truncate(time.Second); c.Kind == CallStop && held > 0 {
+		forward.Timeout = max(c.Timeout-held, min(c.Timeout, shutdown.Floor))
+	}
+	p.do(forward)
+}
+
+// reviewCalls answers the calls that have nothing left to wait for, and renews
+// the hold of the others.
+func (p *Pod) reviewCalls(over bool) {
+	t := p.stop
+	for _, c := range p.calls {
+		hook, sandbox := c.Kind == CallExec, c.Kind == CallStopSandbox
+		switch {
+		case c.answered:
+		case c.passes, over && !hook, sandbox && !p.rules.Active:
+			p.forward(c)
+		case !sandbox && t.Driver == shutdown.Observer:
+			t.Pass(p.now, c.asked)
+			p.forward(c)
+		case hook && (over || t.HookOver(c.asked.Container)):
+			c.answered = true
+			p.do(Reply{Call: c.ID})
+		case c.Kind == CallStop && t.MayStop(c.Target):
+			p.forward(c)
+		case c.heldUntil.Before(p.wake.Add(holdSlack)):
+			c.heldUntil = p.wake.Add(holdSlack)
+			p.do(Hold{c.ID, c.heldUntil.Sub(p.now)})
+		}
+	}
+}

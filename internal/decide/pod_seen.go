@@ -1,0 +1,107 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// instance is what the machine knows of an instance beyond what the runtime says.
+type instance struct {
+	// exited is set if a termination saw it exit, and code if the code was read.
+	// The runtime reports both later.
+	exited bool
+	code   *int32
+	// spent is set once it has been through a termination, and so has had its time.
+	spent bool
+	// running is its container's name while its end is yet to be counted.
+	running string
+	// pastStart is set once an exec in it can no longer be its postStart hook.
+	pastStart bool
+}
+
+func (p *Pod) instance(id string) *instance {
+	if p.instances[id] == nil {
+		p.instances[id] = new(instance)
+	}
+	return p.instances[id]
+}
+
+// container returns the container whose newest instance this is.
+func (p *Pod) container(id string) (shutdown.Container, bool) {
+	i := slices.IndexFunc(p.pod.Containers, func(c shutdown.Container) bool { return c.ID == id })
+	if i < 0 || id == "" {
+		return shutdown.Container{}, false
+	}
+	return p.pod.Containers[i], true
+}
+
+// replan follows a change of the pod or of the rules.
+func (p *Pod) replan() {
+	p.applyExits()
+	if p.pod.UID == "" {
+		return
+	}
+	p.do(SetScores{p.pod, p.plan, p.rules.Scores.On})
+	p.countOOMKills()
+	p.warn()
+	p.dropRecipes()
+	p.updateStop()
+}
+
+// applyExits makes the plan from the pod as it really is, ahead of the runtime's word.
+func (p *Pod) applyExits() {
+	p.pod.Containers = slices.Clone(p.pod.Containers)
+	for i, c := range p.pod.Containers {
+		in := p.instances[c.ID]
+		if in == nil || !in.exited {
+			continue
+		}
+		p.pod.Containers[i].State = shutdown.Stopped
+		if c.ExitCode == nil {
+			p.pod.Containers[i].ExitCode = in.code
+		}
+	}
+	p.plan = p.rules.Policy.Plan(p.pod)
+}
+
+// countOOMKills asks why each instance ended, and forgets those that were replaced.
+func (p *Pod) countOOMKills() {
+	for _, id := range slices.Sorted(maps.Keys(p.instances)) {
+		in := p.instances[id]
+		c, current := p.container(id)
+		if in.running != "" && (!current || c.OOMKilled) {
+			count := CountOOM{Container: in.running, ID: id, Role: shutdown.App, Known: current}
+			if m, ok := p.plan.Member(in.running); ok {
+				count.Role = m.Role
+			}
+			p.do(count)
+		}
+		if c.OOMKilled || !c.FinishedAt.IsZero() {
+			in.running = ""
+		}
+		if !current {
+			delete(p.instances, id)
+		}
+	}
+	for _, c := range p.pod.Containers {
+		if c.State == shutdown.Running {
+			p.instance(c.ID).running = c.Name
+		}
+	}
+}
+
+// warn tells of each bad annotation once.
+func (p *Pod) warn() {
+	specIsComing := !p.pod.HasSpec && !p.pod.Static && !p.rules.APIDown
+	if specIsComing || !p.pod.SandboxReady {
+		return // an event needs the spec
+	}
+	for _, w := range p.plan.Warnings {
+		if !slices.Contains(p.warnings, w) {
+			p.notify(BadAnnotation, w.Annotation+": "+w.Message)
+		}
+	}
+	p.warnings = p.plan.Warnings
+}

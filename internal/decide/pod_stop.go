@@ -1,0 +1,311 @@
+package decide
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	// deliveredAfter is how long a stop call has to last before its signal counts
+	// as sent. A restarted runtime forgets that it has sent one, so repeating a
+	// call that failed later would signal the container twice.
+	deliveredAfter = 2 * time.Second
+	retryPause     = 250 * time.Millisecond
+	// never is the timeout of a stop that must not end in SIGKILL.
+	never = 365 * 24 * time.Hour
+	// codeWait is how long a finished Job's report waits for the true exit codes.
+	codeWait = 5 * time.Second
+)
+
+// stop is the running termination, and the work that is out for it. Maps are by instance.
+type stop struct {
+	*shutdown.Termination
+	// saved is the copy that was last stored, and logged counts its events.
+	saved  *shutdown.Termination
+	logged int
+
+	awaited map[string]bool
+	reading map[string]bool
+	resends map[string]resend
+}
+
+// resend is a signal or a kill that has to be sent once more.
+type resend struct {
+	at   time.Time
+	kill bool
+}
+
+func (s *stop) changed() bool { return !reflect.DeepEqual(s.saved, s.Shifted(0)) }
+
+// begin starts a termination. It may take the place of a guess, whose calls it inherits.
+func (p *Pod) begin(t *shutdown.Termination) {
+	if p.stop == nil {
+		p.stop = &stop{awaited: map[string]bool{}, reading: map[string]bool{}, resends: map[string]resend{}}
+	}
+	t.Revivable, _ = p.revivable(t.Plan)
+	p.stop.Termination, p.stop.logged, p.lastGuess = t, 0, nil
+}
+
+// resume carries on with what an earlier daemon left.
+func (p *Pod) resume(in Resumed) {
+	p.record = in.Record
+	for _, t := range in.Earlier {
+		p.spend(t)
+	}
+	if in.Stop == nil {
+		return
+	}
+	t := in.Stop.Shifted(0)
+	p.begin(t)
+	p.stop.logged = len(t.Events)
+	t.Interrupt(p.now, "the daemon restarted", true)
+	// That daemon may have died between recording an action and taking it.
+	for _, live := range t.Live() {
+		if live.Signalled && t.Driver != shutdown.Observer && p.rules.Active {
+			p.resend(live.ID, resend{p.now, live.Killed})
+		}
+	}
+}
+
+// updateStop lets the termination catch up with the pod.
+func (p *Pod) updateStop() {
+	if t := p.stop; t != nil && t.Plan.SandboxID == p.pod.SandboxID {
+		t.Update(p.now, p.plan)
+		if p.pod.Deleted {
+			t.Confirm(p.now)
+		}
+	}
+}
+
+// whileStopping does what the termination says is due, and ends it when it is over.
+func (p *Pod) whileStopping() {
+	t := p.stop
+	p.obeyRules()
+	p.sendAgain()
+	for {
+		actions, wake := t.Next(p.now)
+		if len(actions) == 0 {
+			p.reached(wake)
+			break
+		}
+		for _, a := range actions {
+			t.Did(p.now, a)
+			p.act(a)
+		}
+	}
+	over := t.Done(p.now)
+	p.reviewCalls(over)
+	for _, live := range t.Live() {
+		if !over && !t.awaited[live.ID] {
+			t.awaited[live.ID] = true
+			p.do(AwaitExit{live.ID})
+		}
+	}
+	if over && (len(t.reading) == 0 || t.Trigger != shutdown.TriggerJob) {
+		p.finish()
+	}
+}
+
+// obeyRules keeps the termination within what the verdict allows at this moment.
+func (p *Pod) obeyRules() {
+	t, r := p.stop, p.rules
+	// In the kubelet's own node shutdown a lone call may still be a restart, so
+	// only a termination with evidence of its own counts as part of that shutdown.
+	t.Expected = r.kubeletLeads()
+	if t.Expected && !t.Guess && t.Trigger == shutdown.TriggerDelete {
+		t.Join(p.now, shutdown.TriggerNode)
+	}
+	switch {
+	case r.allows(t.Termination) && !p.newlyIgnored():
+	case r.Active && p.guardsSandbox():
+		t.Plan.Reserve = shutdown.Reserve{}
+	default:
+		t.Driver = shutdown.Observer
+	}
+}
+
+// newlyIgnored reports whether the pod was taken out of lastout's care while its
+// deletion was being ordered. A wave stops ignored pods too.
+func (p *Pod) newlyIgnored() bool {
+	return p.plan.Ignored != "" && p.stop.Plan.Ignored == "" && p.stop.Trigger != shutdown.TriggerNode && p.pod.UID != ""
+}
+
+func (p *Pod) act(a shutdown.Action) {
+	if c := p.waitingFor(a); c != nil {
+		p.forward(c)
+		return
+	}
+	switch a.Verb {
+	case shutdown.RunHook:
+		p.do(RunHook{p.stop.Plan.SandboxID, a.Container, a.ID, *a.Hook})
+	case shutdown.Signal:
+		p.signal(a.ID)
+	case shutdown.Kill:
+		p.do(Kill{a.ID})
+	case shutdown.Restart:
+		// The runtime has to know that the old instance is gone, or its ports and
+		// files may still be taken.
+		p.readCode(a.ID, p.appsTimeLeft())
+	}
+}
+
+// signal sends a stop signal. Deadlines are enforced by a kill of our own, so the
+// runtime's timeout is only a backstop, late enough never to come first.
+func (p *Pod) signal(id string) {
+	timeout := max(0, p.stop.Deadline.Sub(p.now)) + shutdown.Floor
+	if p.stop.Gentle {
+		timeout = never
+	}
+	p.do(Signal{id, timeout})
+}
+
+func (p *Pod) stopFailed(in StopFailed) {
+	if in.Kill {
+		p.resend(in.ID, resend{p.now.Add(retryPause), true})
+	} else {
+		p.resendIfUnsent(in.ID, in.Sent, p.now.Add(retryPause))
+	}
+}
+
+// resendIfUnsent repeats a signal whose call failed too soon to have delivered it.
+func (p *Pod) resendIfUnsent(id string, sent, at time.Time) {
+	if p.now.Sub(sent) <= deliveredAfter {
+		p.resend(id, resend{at: at})
+	}
+}
+
+func (p *Pod) resend(id string, r resend) {
+	t := p.stop
+	if t.Resent == nil {
+		t.Resent = map[string]time.Time{}
+	}
+	r.kill = r.kill || t.resends[id].kill
+	t.resends[id], t.Resent[id] = r, r.at
+}
+
+func (p *Pod) sendAgain() {
+	t := p.stop
+	for _, id := range slices.Sorted(maps.Keys(t.resends)) {
+		r := t.resends[id]
+		if !p.reached(r.at) {
+			continue
+		}
+		delete(t.resends, id)
+		if !r.kill {
+			p.signal(id)
+		} else if t.Driver != shutdown.Observer {
+			p.do(Kill{id})
+		}
+	}
+}
+
+func (p *Pod) exited(id string) {
+	t := p.stop
+	if !slices.ContainsFunc(t.Live(), func(l shutdown.Live) bool { return l.ID == id }) {
+		return
+	}
+	t.Exit(p.now, id)
+	delete(t.resends, id)
+	p.instance(id).exited = true
+	p.applyExits()
+	p.do(MarkEnded{id})
+	if t.Trigger == shutdown.TriggerJob {
+		// The gate hides this code from the kubelet, so the report has to show it.
+		p.readCode(id, codeWait)
+	}
+}
+
+func (p *Pod) hookEnded(in HookEnded) {
+	switch t := p.stop; {
+	case in.Err == nil:
+		t.Record(p.now, shutdown.HookDone, in.Container, "")
+	case in.Lost:
+		t.Record(p.now, shutdown.HookLost, in.Container, "its call was cut off")
+	default:
+		t.Record(p.now, shutdown.HookFailed, in.Container, in.Err.Error())
+	}
+}
+
+func (p *Pod) readCode(id string, within time.Duration) {
+	p.stop.reading[id] = true
+	p.do(ReadCode{ID: id, Within: within})
+}
+
+func (p *Pod) codeRead(in CodeRead) {
+	t := p.stop
+	if t == nil || !t.reading[in.ID] {
+		p.checked(in)
+		return
+	}
+	delete(t.reading, in.ID)
+	name, _ := t.Container(in.ID)
+	if in.Code != nil {
+		t.SetExitCode(name, *in.Code)
+	}
+	if slices.Contains(t.Revivable, name) {
+		p.revive(name, in.Code)
+	}
+}
+
+// progress takes the copy of the termination that is stored and shown.
+func (p *Pod) progress(over bool) Progress {
+	t := p.stop
+	t.saved = t.Shifted(0)
+	progress := Progress{Stop: t.saved, Fresh: t.saved.Events[t.logged:], Over: over}
+	t.logged = len(t.Events)
+	for _, m := range t.Plan.Members {
+		if p.record.Rulings[m.ID] == Interrupted {
+			progress.Interrupted = append(progress.Interrupted, m.ID)
+		}
+	}
+	return progress
+}
+
+// finish ends the termination, and tells the pod's owner what went wrong in it.
+func (p *Pod) finish() {
+	t := p.stop.Termination
+	p.do(EndWork{})
+	p.do(p.progress(true))
+	p.stop, p.calls = nil, nil
+	if t.Guess {
+		p.lastGuess = t
+		return
+	}
+	p.spend(t)
+	p.wasTimed = p.pod.Deleted
+	allExited := true
+	for _, r := range t.Summarize().Results {
+		allExited = allExited && r.Outcome != shutdown.OutcomeUnseen
+		if r.Outcome == shutdown.OutcomeKilled {
+			p.notify(KilledAtDeadline, fmt.Sprintf("The %s container %s was killed %s after its stop signal: %s ran out",
+				r.Role, r.Name, r.Took.Round(100*time.Millisecond), r.Budget))
+		}
+	}
+	if t.Trigger == shutdown.TriggerJob && allExited {
+		p.notify(SidecarsStopped, "The apps were done, so lastout stopped the sidecars")
+	}
+}
+
+// spend notes that the instances of a finished termination have had their time.
+func (p *Pod) spend(t *shutdown.Termination) {
+	for _, m := range t.Plan.Members {
+		p.instance(m.ID).spent = true
+	}
+	for _, e := range t.Events {
+		p.instance(e.ID).spent = true
+	}
+	delete(p.instances, "")
+}
+
+// ForReport returns a copy of a termination that is fit to show and to keep: on
+// the wall clock, and without the hooks' commands.
+func ForReport(t *shutdown.Termination, toWall time.Duration) *shutdown.Termination {
+	t = t.Shifted(toWall)
+	t.Redact()
+	return t
+}

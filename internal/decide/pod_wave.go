@@ -1,0 +1,107 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// checkWait is how long a wave waits for the exit code of an app that has just finished.
+const checkWait = 3 * time.Second
+
+// wave is the pod's part in a node shutdown.
+type wave struct {
+	WaveBegan
+	// unchecked are the apps that may have finished without the runtime saying so yet.
+	unchecked map[string]bool
+	joined    bool
+}
+
+// hasResult reports whether the pod's exit codes decide if its work was done.
+func (p *Pod) hasResult() bool { return p.pod.RunsToCompletion() && !p.pod.Static }
+
+func (p *Pod) waveBegan(in WaveBegan) {
+	p.wave = &wave{WaveBegan: in, unchecked: map[string]bool{}}
+	for _, m := range p.plan.Members {
+		c, _ := p.pod.Container(m.Name)
+		if p.hasResult() && m.Role == shutdown.App && c.ID != "" && c.ExitCode == nil && p.record.Rulings[c.ID] == "" {
+			p.wave.unchecked[c.ID] = true
+		}
+	}
+	for _, c := range p.pod.Containers {
+		if p.wave.unchecked[c.ID] {
+			p.do(ReadCode{ID: c.ID, Within: checkWait, IfExited: true})
+		}
+	}
+}
+
+func (p *Pod) checked(in CodeRead) {
+	if p.wave == nil {
+		return
+	}
+	delete(p.wave.unchecked, in.ID)
+	if in.Exited {
+		p.instance(in.ID).exited, p.instance(in.ID).code = true, in.Code
+		p.applyExits()
+	}
+}
+
+// whileChecking joins the wave once it is known which apps still run.
+func (p *Pod) whileChecking() {
+	if p.stop != nil {
+		p.whileStopping()
+	}
+	w := p.wave
+	if len(w.unchecked) > 0 {
+		return
+	}
+	w.joined = true
+	if !p.rules.Shutdown.On || p.stop == nil && !p.pod.Running() {
+		return
+	}
+	if p.hasResult() {
+		p.ruleOnExits()
+	}
+	if p.stop == nil {
+		p.begin(shutdown.Begin(p.plan, shutdown.TriggerNode, shutdown.Lastout, p.now))
+	}
+	p.joinShutdown(w.KubeletUp, w.MoveOn)
+	p.stop.Cap(p.now.Add(w.Grace))
+}
+
+// kubeletStopped takes over a termination that the kubelet cannot finish. A guess
+// may have been a restart, so its pod waits for its wave.
+func (p *Pod) kubeletStopped(in KubeletStopped) {
+	if p.stop != nil && !p.stop.Guess && p.rules.Shutdown.On {
+		p.joinShutdown(false, in.MoveOn)
+	}
+}
+
+// joinShutdown brings the termination under the node's shutdown.
+func (p *Pod) joinShutdown(kubeletUp bool, moveOn time.Time) {
+	t := p.stop
+	switch {
+	case t.Driver == shutdown.Observer:
+		t.TakeOver(p.now, shutdown.KubeletUnseen)
+	case !kubeletUp || t.Guess:
+		t.TakeOver(p.now, shutdown.KubeletGone)
+	}
+	if t.Trigger == shutdown.TriggerJob {
+		// The sidecars that the Job's stop left out join now, and have had none of their grace.
+		t.Deadline = p.now.Add(t.Plan.Grace)
+	}
+	t.Join(p.now, shutdown.TriggerNode)
+	t.Hurry(moveOn)
+	p.updateStop()
+}
+
+// kubeletShutsDown times the exits of a pod whose calls are out of sight. When its
+// group begins cannot be seen, so neither can its deadline.
+func (p *Pod) kubeletShutsDown(in KubeletShutsDown) {
+	if p.stop == nil && p.pod.Running() && p.rules.gateUnused() && p.uid != p.rules.OwnPod {
+		p.begin(shutdown.Begin(p.plan, shutdown.TriggerNode, shutdown.Observer, p.now))
+		if in.Until.After(p.stop.Deadline) {
+			p.stop.Deadline = in.Until
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// Rules are what holds for every pod of the node. As an input, they replace the
+// ones before.
+type Rules struct {
+	Verdict
+	Policy *shutdown.Policy
+	// Underway is the method of the node shutdown that is in progress, if one is.
+	Underway shutdown.Method
+	// HasGate says that the daemon serves the gate, whether or not anyone calls.
+	HasGate bool
+	// Recovering is set for [RecoveryTime] after the daemon's start.
+	Recovering bool
+	// OwnPod is the UID of the pod that the daemon runs in, if any.
+	OwnPod string
+}
+
+// RecoveryTime is how long after its start the daemon expects calls that follow
+// from one that failed while it was away.
+const RecoveryTime = 30 * time.Second
+
+// ShuttingDown is the reason given for a call that a closed node refuses.
+const ShuttingDown = "lastout: the node is shutting down"
+
+// Closed reports whether the node takes no new containers.
+func (r Rules) Closed() bool {
+	return r.Shutdown.On && (r.Underway == shutdown.MethodFence || r.Underway == shutdown.MethodEvict)
+}
+
+// Orders reports when a pod with this plan stops in order. The kubelet itself
+// orders native sidecars when it deletes a pod.
+func (r Rules) Orders(plan shutdown.Plan) (onDelete, onShutdown bool) {
+	return r.Deletion.Enforced || !plan.NeedsOrder(), r.Shutdown.Enforced || r.BlindShutdown && !plan.Blind
+}
+
+// kubeletLeads reports whether a shutdown is in progress that lastout does not drive.
+func (r Rules) kubeletLeads() bool {
+	return r.Underway == shutdown.MethodAssist || r.Underway == shutdown.MethodObserve
+}
+
+// gateMayReturn reports whether the kubelet may be about to find the gate again.
+func (r Rules) gateMayReturn() bool { return !r.Gated && r.HasGate && r.Recovering }
+
+// gateUnused reports whether the kubelet's calls go straight to the runtime.
+func (r Rules) gateUnused() bool { return !r.Gated && !r.gateMayReturn() }
+
+// allows reports whether a termination may still be enforced.
+func (r Rules) allows(t *shutdown.Termination) bool {
+	switch {
+	case t.Trigger == shutdown.TriggerJob:
+		return r.Jobs.On
+	case t.Trigger == shutdown.TriggerEssential:
+		return r.Essential.On
+	case t.Trigger == shutdown.TriggerNode && t.Driver == shutdown.Lastout:
+		return r.Shutdown.On
+	}
+	return r.Deletion.On
+}
