@@ -22,7 +22,9 @@ import (
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/health"
 	"github.com/lastout/lastout/daemon/host"
+	"github.com/lastout/lastout/daemon/internal/facts"
 	"github.com/lastout/lastout/daemon/internal/store"
+	"github.com/lastout/lastout/daemon/internal/work"
 	"github.com/lastout/lastout/daemon/kube"
 	"github.com/lastout/lastout/shutdown/logind"
 )
@@ -47,7 +49,7 @@ func Serve(ctx context.Context, s Settings) error {
 	defer stop()
 	reload := onHangup(ctx)
 
-	cfg, _, _ := readConfig(s.Source, store.Durable(s.StateDir)) // Run reports a bad one
+	cfg, _, _ := facts.ReadConfig(s.Source, store.Durable(s.StateDir)) // Run reports a bad one
 	level := new(slog.LevelVar)
 	var handler slog.Handler = slog.NewTextHandler(s.Stderr, &slog.HandlerOptions{Level: level})
 	if cfg.Log.Format == "json" {
@@ -124,7 +126,7 @@ func untilUnclaimed(ctx context.Context, runDir, owner string) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
-		for free := 0; free < 2 && sleep(ctx, 3*time.Second); {
+		for free := 0; free < 2 && work.Sleep(ctx, 3*time.Second); {
 			if release, err := host.Claim(runDir, owner); err == nil {
 				release()
 				free++

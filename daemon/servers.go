@@ -20,7 +20,7 @@ const maxConnections = 64
 // that it returns closes the latter two.
 func (d *daemon) serve() func() {
 	if d.Gate != nil {
-		d.wg.Go(func() {
+		d.life.Go(func() {
 			if err := d.gate.Serve(d.Gate); err != nil && d.life.Err() == nil {
 				// Calls would queue for ever behind a live daemon. systemd starts another.
 				panic(fmt.Errorf("the gate stopped serving: %w", err))
@@ -28,19 +28,19 @@ func (d *daemon) serve() func() {
 		})
 	}
 	public := http.NewServeMux()
-	public.Handle("GET /metrics", d.metrics.Handler())
+	public.Handle("GET /metrics", d.pods.Metrics.Handler())
 	public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		d.stops.Count() // hangs if the sequencer does
+		d.checkLocks()
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	public.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := health.Ready(d.facts()); err != nil {
+		if err := health.Ready(d.facts.Facts()); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = fmt.Fprintln(w, "ok")
 	})
-	closeControl, closeMetrics := d.serveHTTP(d.Control, control.Handler(d)), d.serveHTTP(d.Metrics, public)
+	closeControl, closeMetrics := d.serveHTTP(d.Control, control.Handler(d.status)), d.serveHTTP(d.Metrics, public)
 	return func() {
 		closeControl()
 		closeMetrics()
@@ -56,7 +56,7 @@ func (d *daemon) serveHTTP(l net.Listener, handler http.Handler) (stop func()) {
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second,
 		WriteTimeout: 20 * time.Second, IdleTimeout: 5 * time.Second,
 	}
-	d.wg.Go(func() {
+	d.life.Go(func() {
 		if err := server.Serve(netutil.LimitListener(l, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
 			d.Log.Error("stopped serving", "address", l.Addr(), "error", err)
 		}

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"encoding/json"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,24 +12,27 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/daemon/internal/history"
 	"github.com/lastout/lastout/daemon/internal/ledger"
+	"github.com/lastout/lastout/daemon/internal/node"
 	"github.com/lastout/lastout/daemon/internal/podcache"
 	"github.com/lastout/lastout/daemon/internal/store"
+	"github.com/lastout/lastout/internal/decide"
 	"github.com/lastout/lastout/shutdown"
 )
 
 // The samples are what version 1 wrote. Never change them: nodes have such files.
 func TestEverySampleIsReadWhole(t *testing.T) {
 	copiers := map[string]func(from, to *store.Dir, name string) error{
-		"run/" + specsName:      copyAs[[]shutdown.Pod],
-		"run/" + historyPrefix:  copyAs[historyEntry],
-		"run/" + nodeName:       copyAs[nodeRecord],
-		"run/stop-":             copyAs[shutdown.Termination],
-		"run/ledger":            copyAs[map[string]ledger.Entry],
-		"state/exit-codes":      copyAs[map[string]map[string]ledger.Verdict],
-		"state/" + nodeName:     copyAs[storedReport],
-		"state/" + cordonName:   copyAs[bool],
-		"state/" + lastGoodName: copyAs[[]byte],
+		"run/specs":              copyAs[[]shutdown.Pod],
+		"run/report-":            copyAs[history.Entry],
+		"run/node-shutdown":      copyAs[decide.NodeRecord],
+		"run/stop-":              copyAs[shutdown.Termination],
+		"run/ledger":             copyAs[map[string]decide.Record],
+		"state/exit-codes":       copyAs[map[string]map[string]decide.Ruling],
+		"state/node-shutdown":    copyAs[node.StoredReport],
+		"state/cordon":           copyAs[bool],
+		"state/last-good-config": copyAs[[]byte],
 	}
 	for prefix, copier := range copiers {
 		dir, prefix := filepath.Split("testdata/v1/" + prefix)
@@ -86,7 +90,7 @@ func FuzzStoredState(f *testing.F) {
 	f.Add([]byte(`{"version":1,"data":{"guess":true,"plan":{"members":[{"name":"a","id":"1"},{"name":"a","id":"2"}]},"driver":"lastout"}}`))
 	f.Add([]byte(`{"version":1,"data":{"plan":{"members":[{"name":"a","id":"1"},{"name":"a","id":"2"}]},"driver":"lastout"}}`))
 	f.Add([]byte(`{"version":1,"data":{"plan":{"members":[{"name":"a","id":"1"}]},"events":[{"kind":"hook-lost","container":"a"}]}}`))
-	path := f.TempDir()
+	path, quiet := f.TempDir(), slog.New(slog.DiscardHandler)
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if err := os.WriteFile(filepath.Join(path, "ledger.json"), text, 0o600); err != nil {
 			t.Fatal(err)
@@ -98,26 +102,26 @@ func FuzzStoredState(f *testing.F) {
 				resume(t, &stop)
 			}
 		}
-		if entry, _, _ := store.Load[historyEntry](dir, "ledger"); entry.Termination != nil {
+		if entry, _, _ := store.Load[history.Entry](dir, "ledger"); entry.Termination != nil {
 			control.NewTermination(entry.Termination)
 		}
-		if record, _, _ := store.Load[nodeRecord](dir, "ledger"); record.Report.Valid() {
+		if record, _, _ := store.Load[decide.NodeRecord](dir, "ledger"); record.Report.Valid() {
 			control.NewNodeReport(record.Report.Shifted(time.Hour))
 		}
 		specs, _, _ := store.Load[[]shutdown.Pod](dir, "ledger")
-		pods := podcache.New(specs)
+		pods := podcache.Open(store.Volatile(t.TempDir()), quiet, func(string) {})
+		pods.SetSpecs(specs, nil, true)
 		pods.SetLive(specs, nil)
-		for _, pod := range pods.Running() {
+		for _, pod := range pods.Running("") {
 			shutdown.Policy{}.Plan(pod)
 		}
-		l, _ := ledger.Open(dir, dir) // it works whatever was lost
-		for _, uid := range l.UIDs() {
-			l.Entry(uid).Backoff.After(time.Unix(0, 0))
+		for _, record := range ledger.Open(dir, dir, quiet).Records() {
+			record.Backoff.After(time.Unix(0, 0))
 		}
 	})
 }
 
-// resume acts as the runner does, which asks until nothing is left to do.
+// resume acts as a pod's machine does, which asks until nothing is left to do.
 func resume(t *testing.T, stop *shutdown.Termination) {
 	boot := time.Unix(3620, 0)
 	stop.Interrupt(boot, "restarted", true)

@@ -52,7 +52,7 @@ func otherDaemon(f Facts) (message, remedy string) {
 	if f.ClaimErr == nil {
 		return "", ""
 	}
-	return "this daemon only observes: " + cause(f.ClaimErr),
+	return "this daemon only stands by: " + cause(f.ClaimErr),
 		"run either the package or the chart on this node, not both"
 }
 
@@ -62,6 +62,14 @@ func storeFailing(f Facts) (message, remedy string) {
 	}
 	return "state cannot be saved, so reports may be lost and a restarted daemon may not resume: " + rootCause(f.StoreErr),
 		"make sure that /run/lastout and /var/lib/lastout are writable and have free space"
+}
+
+func podReleased(f Facts) (message, remedy string) {
+	if f.ReleasedPods == 0 {
+		return "", ""
+	}
+	return "lastout hit a fault of its own in handling some pods, which now stop as on a stock node",
+		"report the panic that the daemon's log shows, then " + f.unit("restart")
 }
 
 func listenFailed(f Facts) (message, remedy string) {
@@ -76,7 +84,7 @@ func inPod(f Facts) (message, remedy string) {
 	if !f.InPod {
 		return "", ""
 	}
-	return "in a pod there is no gate, no recovery from a crash in mid-shutdown, and no cover for shutdowns that bypass logind",
+	return "in a pod there is no gate, no recovery from a crash in mid-shutdown, and no cover for shutdowns that skip logind",
 		installOnHost
 }
 

@@ -3,6 +3,8 @@ package health
 import (
 	"fmt"
 	"path"
+
+	"github.com/lastout/lastout/internal/decide"
 )
 
 const (
@@ -10,6 +12,8 @@ const (
 	ourDropIn = "zz-lastout.conf"
 	// rebootAsksLogind is the first systemd whose reboot command honours delay locks.
 	rebootAsksLogind = 251
+
+	enablePods = "set `pods.enabled: true`"
 )
 
 func logindUnavailable(f Facts) (message, remedy string) {
@@ -22,7 +26,7 @@ func logindUnavailable(f Facts) (message, remedy string) {
 
 func lockNotHeld(f Facts) (message, remedy string) {
 	// The lock is given up on purpose at the end of a shutdown.
-	if !f.Node().Enforcing || f.DaemonErr != nil || f.Lock.Err != nil || f.Lock.Held || f.Lock.Preparing {
+	if !f.Verdict().Shutdown.On || f.DaemonErr != nil || f.Lock.Err != nil || f.Lock.Held || f.Lock.Preparing {
 		return "", ""
 	}
 	return "the shutdown lock is not held, so a shutdown does not wait for the pods",
@@ -30,10 +34,10 @@ func lockNotHeld(f Facts) (message, remedy string) {
 }
 
 func delayCapped(f Facts) (message, remedy string) {
-	if !f.Node().Enforcing || f.Budget() >= f.Config.Node.Grace {
+	if !f.Verdict().Shutdown.On || f.Lock.Delay == 0 || f.Lock.Delay >= f.Config.Node.Grace {
 		return "", ""
 	}
-	capped := fmt.Sprintf("logind waits only %s of the %s in node.grace", brief(f.Budget()), brief(f.Config.Node.Grace))
+	capped := fmt.Sprintf("logind waits only %s of the %s in node.grace", decide.Brief(f.Lock.Delay), decide.Brief(f.Config.Node.Grace))
 	raise := fmt.Sprintf("raise or remove InhibitDelayMaxSec in %s and run `systemctl kill -s HUP systemd-logind`, or lower node.grace", f.DelayFile)
 	name := path.Base(f.DelayFile)
 	// A file of our name hides ours if it is under /etc.
@@ -56,12 +60,12 @@ func delayCapped(f Facts) (message, remedy string) {
 	return capped + ", because " + f.DelayFile + " wins", raise
 }
 
-func rebootBypasses(f Facts) (message, remedy string) {
+func rebootSkipsLogind(f Facts) (message, remedy string) {
 	covered := f.ScopesOrdered && !f.InPod
 	if !f.Config.Node.Enabled || covered || f.SystemdVersion == 0 || f.SystemdVersion >= rebootAsksLogind {
 		return "", ""
 	}
-	return fmt.Sprintf("under systemd %d, `reboot`, `poweroff` and `shutdown now` bypass logind and stop all containers at once", f.SystemdVersion),
+	return fmt.Sprintf("under systemd %d, `reboot`, `poweroff` and `shutdown now` skip logind and stop all containers at once", f.SystemdVersion),
 		"use `systemctl reboot` and `systemctl poweroff`, or install the package, whose scope drop-ins cover this"
 }
 
@@ -77,7 +81,7 @@ func noFence(f Facts) (message, remedy string) {
 	if !f.Config.Node.Enabled || f.fenceable() {
 		return "", ""
 	}
-	message = "node shutdown is only observed: " + f.fenceDetail()
+	message = "a node shutdown is not ordered: " + f.fenceDetail()
 	if f.Kubelet.Unit == "" && f.KubeletErr != nil {
 		message += " (" + cause(f.KubeletErr) + ")"
 	}
@@ -92,17 +96,25 @@ func (f Facts) fenceDetail() string {
 }
 
 func kubeletShutdown(f Facts) (message, remedy string) {
-	if !f.Config.Node.Enabled || !f.fenceable() || !f.Lock.KubeletLock || !f.lacksGate() {
+	if !f.Config.Node.Enabled || !f.fenceable() || !f.Lock.KubeletLock {
 		return "", ""
 	}
-	return "the kubelet's own graceful node shutdown is on, and without the gate it signals apps and sidecars together",
-		f.gateRemedy() + ", or turn off shutdownGracePeriod in the kubelet's configuration"
+	const on, otherwise = "the kubelet's own graceful node shutdown is on, and ", ", or turn off shutdownGracePeriod in the kubelet's configuration"
+	switch {
+	case !f.Config.Pods.Enabled:
+		return on + "with pods.enabled false it signals apps and sidecars together", enablePods + otherwise
+	case f.lacksGate():
+		return on + "without the gate it signals apps and sidecars together", f.gateRemedy() + otherwise
+	}
+	return "", ""
 }
 
 func evictUnavailable(f Facts) (message, remedy string) {
 	const effect = "node.evict is set, but pods would be stopped without eviction: "
 	switch {
 	case !f.Config.Node.Enabled || !f.Config.Node.Evict:
+	case !f.Config.Pods.Enabled:
+		return effect + "with pods.enabled false the gate would not order an evicted pod", enablePods
 	case f.lacksGate():
 		return effect + f.gateDetail(), f.gateRemedy()
 	case f.APIErr != nil:

@@ -25,8 +25,8 @@ func apiUnavailable(f Facts) (message, remedy string) {
 	if f.APIErr == nil {
 		return "", ""
 	}
-	return "the API server cannot be reached, so the specs of new pods are unknown and endpoints are not withdrawn at shutdown: " + cause(f.APIErr),
-		"check the route to the API server, and the keys kubeconfig and nodeName"
+	return "the API server cannot be reached or refuses lastout, so the specs of new pods are unknown and endpoints are not withdrawn at shutdown: " + cause(f.APIErr),
+		"check the route to the API server, the credentials, and the keys kubeconfig and nodeName"
 }
 
 func apiDenied(f Facts) (message, remedy string) {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/lastout/lastout/internal/decide"
 )
 
 const (
@@ -43,6 +45,6 @@ func spotDeadline(f Facts) (message, remedy string) {
 	if !f.Config.Node.Enabled || !known || f.Config.Node.Grace <= allowed {
 		return "", ""
 	}
-	return fmt.Sprintf("if this is a spot machine, %s may cut the power within %s, before the %s in node.grace have passed", f.Vendor, brief(allowed), brief(f.Config.Node.Grace)),
+	return fmt.Sprintf("if this is a spot machine, %s may cut the power within %s, before the %s in node.grace have passed", f.Vendor, decide.Brief(allowed), decide.Brief(f.Config.Node.Grace)),
 		fmt.Sprintf("on spot machines, set node.grace to %s or less", allowed-5*time.Second)
 }

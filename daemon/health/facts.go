@@ -5,6 +5,7 @@ import (
 
 	"github.com/lastout/lastout/daemon/config"
 	"github.com/lastout/lastout/daemon/host"
+	"github.com/lastout/lastout/internal/decide"
 	"github.com/lastout/lastout/shutdown"
 	"github.com/lastout/lastout/shutdown/logind"
 )
@@ -34,7 +35,7 @@ type Facts struct {
 	DelayErr  error
 	// SystemdVersion is 0 if unknown.
 	SystemdVersion int
-	// ScopesOrdered says that shutdowns that bypass logind are covered.
+	// ScopesOrdered says that systemd keeps the containers up until our unit has stopped.
 	ScopesOrdered bool
 
 	Kubelet    host.Kubelet
@@ -53,49 +54,47 @@ type Facts struct {
 	// OpaquePods counts pods with sidecars whose processes the host cannot see.
 	OpaquePods int
 
+	// BlindPods counts pods whose spec is unknown, and ReleasedPods those that the
+	// daemon has let go of after a fault of its own.
+	BlindPods, ReleasedPods int
+
 	StoreErr  error
 	ListenErr error
 	// Vendor is the machine's maker, from DMI.
 	Vendor string
 }
 
-// Enforcing reports whether the daemon may act at all.
-func (f Facts) Enforcing() bool {
-	return f.inactive() == ""
+// Verdict says what is enforced on a node of which this is known.
+func (f Facts) Verdict() decide.Verdict {
+	c := f.Config
+	facts := decide.Facts{
+		Paused: f.Paused, Standby: f.ClaimErr != nil, ObserveMode: c.Mode != config.Enforce,
+		Switches: decide.Switches{
+			Node: c.Node.Enabled, Evict: c.Node.Evict, Pods: c.Pods.Enabled, OOM: c.OOM.Enabled,
+			Jobs: c.Jobs.Enabled, Essential: c.Essential.Enabled, Revive: c.Revive.Enabled,
+		},
+		NodeGrace: c.Node.Grace, LockDelay: f.Lock.Delay, LockHeld: f.Lock.Held, KubeletLock: f.Lock.KubeletLock,
+		DaemonDown: f.DaemonErr != nil, RuntimeDown: f.RuntimeErr != nil, APIDown: f.APIErr != nil, LogindDown: f.Lock.Err != nil,
+		UnitStopsFirst: f.ScopesOrdered && !f.InPod, ScoresDenied: f.OOMErr != nil, BlindPods: f.BlindPods,
+	}
+	if !f.fenceable() {
+		facts.NoFence = f.fenceDetail()
+	}
+	if !f.gated() {
+		facts.NoGate = f.gateDetail()
+	}
+	return decide.Enforcement(facts)
 }
 
-// inactive says why the daemon acts on nothing, or is empty.
-func (f Facts) inactive() string {
-	switch {
-	case f.Paused:
-		return "paused"
-	case f.Config.Mode != config.Enforce:
-		return "observe mode"
-	case f.ClaimErr != nil:
-		return "another lastout daemon acts on this node"
-	}
-	return ""
-}
+// Enforcing reports whether the daemon may act at all.
+func (f Facts) Enforcing() bool { return f.Verdict().Enforcing }
 
 // Node returns the facts that pick the method of a shutdown through logind.
-func (f Facts) Node() shutdown.Node {
-	return shutdown.Node{
-		Enforcing:   f.Enforcing() && f.Config.Node.Enabled,
-		Fenceable:   f.fenceable(),
-		KubeletLock: f.Lock.KubeletLock,
-		Gate:        f.gated(),
-		Evict:       f.Config.Node.Evict && f.APIErr == nil,
-	}
-}
+func (f Facts) Node() shutdown.Node { return f.Verdict().Shutdown.Node }
 
 // Budget is the time that a node shutdown has: node.grace, or logind's delay if
-// that is known and less.
-func (f Facts) Budget() time.Duration {
-	if f.Lock.Delay > 0 {
-		return min(f.Lock.Delay, f.Config.Node.Grace)
-	}
-	return f.Config.Node.Grace
-}
+// that is less and the shutdown cannot go on in the unit's stop.
+func (f Facts) Budget() time.Duration { return f.Verdict().Shutdown.Budget }
 
 func (f Facts) fenceable() bool {
 	return f.Kubelet.Unit != "" && !f.Kubelet.SharesRuntime

@@ -49,6 +49,7 @@ func TestProblemsAndClaims(t *testing.T) {
 		{"observing needs no lock", func(f *Facts) { f.Config.Mode, f.Lock = config.Observe, logind.State{Delay: time.Second} }, "observe-mode", "", ""},
 		{"paused", func(f *Facts) { f.Paused, f.Lock.Held = true, false }, "paused", "", "lastout resume"},
 		{"second daemon", func(f *Facts) { f.ClaimErr = host.ErrClaimed }, "other-daemon", "", ""},
+		{"released pod", func(f *Facts) { f.ReleasedPods = 1 }, "pod-released", all, ""},
 		{"store and listen", func(f *Facts) { f.StoreErr, f.ListenErr = errBroken, errBroken }, "store-failing listen-failed", all, ""},
 		{"in a pod", func(f *Facts) { noGate(f); f.InPod = true }, "in-pod gate-off", "node oom jobs", "gate.enabled"},
 		{"daemon down hides its effects", func(f *Facts) {
@@ -63,6 +64,9 @@ func TestProblemsAndClaims(t *testing.T) {
 		{"lock released after a shutdown", func(f *Facts) { f.Lock.Held, f.Lock.Preparing = false, true }, "", "pods oom jobs", ""},
 		{"capped", func(f *Facts) { f.Lock.Delay, f.DelayFile = 20*time.Second, lateDropIn }, "delay-capped", all, lateDropIn},
 		{"capped to nothing", func(f *Facts) { f.Lock.Delay, f.DelayErr = 5*time.Second, errBroken }, "delay-capped", "pods oom jobs", "broken"},
+		{"capped, but the unit's stop goes on", func(f *Facts) {
+			f.Lock.Delay, f.DelayFile, f.ScopesOrdered = 5*time.Second, lateDropIn, true
+		}, "delay-capped", all, "only 5s"},
 		{"old systemd", func(f *Facts) { f.SystemdVersion = 249 }, "reboot-bypasses-logind", all, "249"},
 		{"old systemd, covered", func(f *Facts) { f.SystemdVersion, f.ScopesOrdered = 249, true }, "", all, ""},
 		{"k3s", func(f *Facts) { noGate(f); f.Kubelet = host.Kubelet{Unit: "k3s.service", SharesRuntime: true} }, "no-fence gate-off", "oom jobs", "k3s.service"},
@@ -70,6 +74,9 @@ func TestProblemsAndClaims(t *testing.T) {
 		{"kubelet half known", func(f *Facts) { f.KubeletErr = errBroken }, "kubelet-unreadable", all, ""},
 		{"kubelet's lock with the gate", func(f *Facts) { f.Lock.KubeletLock = true }, "", all, ""},
 		{"kubelet's lock alone", func(f *Facts) { noGate(f); f.Lock.KubeletLock = true }, "kubelet-shutdown gate-off", "oom jobs", "lastout gate enable"},
+		{"kubelet's lock, pods off", func(f *Facts) { f.Lock.KubeletLock, f.Config.Pods.Enabled = true, false }, "kubelet-shutdown", "oom jobs", "pods.enabled"},
+		{"evict, pods off", func(f *Facts) { f.Config.Node.Evict, f.Config.Pods.Enabled = true, false }, "evict-unavailable", "node oom jobs", "pods.enabled"},
+		{"no API, and no specs", func(f *Facts) { f.APIErr, f.BlindPods = errBroken, 1 }, "api-unavailable", "pods oom", ""},
 		{"no runtime", func(f *Facts) { f.RuntimeErr = errBroken }, "runtime-unavailable", "", ""},
 		{"opaque", func(f *Facts) { f.OpaquePods = 2 }, "opaque-runtime", all, ""},
 		{"no API", func(f *Facts) { f.APIErr = errBroken }, "api-unavailable", "node pods oom", ""},

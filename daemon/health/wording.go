@@ -3,9 +3,7 @@ package health
 import (
 	"errors"
 	"regexp"
-	"strings"
 	"syscall"
-	"time"
 )
 
 // volatile matches what differs between two tries that fail alike: the local end
@@ -24,12 +22,4 @@ func rootCause(err error) string {
 		return errno.Error()
 	}
 	return cause(err)
-}
-
-// brief writes whole minutes as "5m", as a config file would.
-func brief(d time.Duration) string {
-	if d >= time.Minute && d%time.Minute == 0 {
-		return strings.TrimSuffix(d.String(), "0s")
-	}
-	return d.String()
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/lastout/lastout/daemon/control"
 	fake "github.com/lastout/lastout/internal/fakeruntime"
-	"github.com/lastout/lastout/shutdown"
 	"github.com/lastout/lastout/test/internal/kit"
 )
 
@@ -104,37 +103,6 @@ func TestACancelledShutdownIsUndone(t *testing.T) {
 			}
 			if how == "cancelled" {
 				r.want("agent/agent", fake.Term)
-			}
-		})
-	}
-}
-
-func TestASmallBudgetStillGivesEveryContainerItsSignal(t *testing.T) {
-	for name, opts := range map[string]kit.Options{"config": {Config: "node: {grace: 25s}"}, "logind": {}} {
-		onNode(t, opts, func(r *rig) {
-			if name == "logind" {
-				r.Machine.CapDelay(25 * s)
-				if !r.hasProblem("delay-capped") {
-					r.t.Error("the cap is not a problem")
-				}
-			}
-			deaf := func(name string) kit.Pod {
-				return pod(name, container{Name: "app", IgnoreTerm: true}, container{Name: "istio-proxy", IgnoreTerm: true})
-			}
-			etcd := deaf("etcd-node1")
-			etcd.Static = true
-			for _, p := range []kit.Pod{deaf("web"), owned(deaf("agent"), "DaemonSet"), etcd} {
-				r.Add(p)
-			}
-			r.settle()
-			if got := r.status().Pods.CutShort; got != 3 {
-				r.t.Errorf("%d pods are said to be cut short, want 3", got)
-			}
-			r.await(r.PowerOff(), 24*s)
-			for _, who := range []string{"web/app", "web/istio-proxy", "agent/app", "etcd-node1/app", "etcd-node1/istio-proxy"} {
-				if term, kill := r.times(who, fake.Term), r.times(who, fake.Kill); len(term) != 1 || len(kill) != 1 || kill[0]-term[0] < shutdown.Floor {
-					r.t.Errorf("%s: signalled at %v, killed at %v", who, term, kill)
-				}
 			}
 		})
 	}

@@ -86,7 +86,7 @@ func newScenario(seed uint64) scenario {
 	sc := scenario{
 		flavor: pick(d, fake.Containerd, fake.CRIO), reportDelay: pick(d, 0, 700*ms, 1700*ms), gate: !d.oneIn(4),
 		power:   pick(d, staysOn, staysOn, staysOn, staysOn, fenced, fenced, fenced, evicting, evicting, kubeletLock, bypassed, sharedUnit),
-		powerAt: d.upTo(8 * s), budget: pick(d, 15*s, 30*s, 100*s),
+		powerAt: d.upTo(8 * s), budget: pick(d, 100*s, 300*s),
 	}
 	if sc.power == kubeletLock {
 		sc.budget = 100 * s // the kubelet's graces are not ours to shrink

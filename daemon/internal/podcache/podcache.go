@@ -3,6 +3,7 @@
 package podcache
 
 import (
+	"log/slog"
 	"maps"
 	"reflect"
 	"slices"
@@ -10,12 +11,17 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lastout/lastout/daemon/internal/store"
 	"github.com/lastout/lastout/shutdown"
 )
 
-// Cache holds the node's pods. It is safe for concurrent use, and does no I/O.
+const specsName = "specs"
+
+// Cache holds the node's pods. It is safe for concurrent use.
 type Cache struct {
-	wake chan struct{}
+	// Saver keeps the specs for the next daemon.
+	*store.Saver
+	touch func(uid string)
 
 	mu     sync.Mutex // guards the rest
 	live   map[string]shutdown.Pod
@@ -23,16 +29,20 @@ type Cache struct {
 	owners map[string]string // sandbox or container id to pod UID
 	ended  map[string]bool   // instances that a termination saw exit
 	left   map[string]bool   // pods that have left the API, but not the runtime
-	dirty  map[string]bool
+	// complete is set once the runtime has listed its pods.
+	complete bool
 }
 
-// New returns a cache that starts with the specs that an earlier daemon kept.
-func New(specs []shutdown.Pod) *Cache {
+// Open returns a cache that starts with the specs that an earlier daemon kept.
+// changed is told of each pod that changes. It must not block or use the cache.
+func Open(dir *store.Dir, log *slog.Logger, changed func(uid string)) *Cache {
 	c := &Cache{
-		wake: make(chan struct{}, 1),
-		live: map[string]shutdown.Pod{}, specs: map[string]shutdown.Pod{},
-		owners: map[string]string{}, ended: map[string]bool{}, left: map[string]bool{}, dirty: map[string]bool{},
+		touch: changed,
+		live:  map[string]shutdown.Pod{}, specs: map[string]shutdown.Pod{},
+		owners: map[string]string{}, ended: map[string]bool{}, left: map[string]bool{},
 	}
+	c.Saver = store.NewSaver(time.Second, func() { store.Save(dir, specsName, c.allSpecs()) })
+	specs, _ := store.Salvage[[]shutdown.Pod](dir, specsName, log)
 	for _, spec := range specs {
 		c.specs[spec.UID] = spec
 	}
@@ -43,6 +53,7 @@ func New(specs []shutdown.Pod) *Cache {
 func (c *Cache) SetLive(changed []shutdown.Pod, gone []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.complete = true
 	for _, pod := range changed {
 		c.reindex(c.live[pod.UID], pod)
 		c.live[pod.UID] = pod
@@ -80,9 +91,9 @@ func ids(pod shutdown.Pod) []string {
 	return slices.DeleteFunc(all, func(id string) bool { return id == "" })
 }
 
-// SetSpecs takes in the API server's changes, and reports whether there were any.
-// With complete set, changed is every pod of the node.
-func (c *Cache) SetSpecs(changed []shutdown.Pod, gone []string, complete bool) (differs bool) {
+// SetSpecs takes in the API server's changes. With complete set, changed is every
+// pod of the node.
+func (c *Cache) SetSpecs(changed []shutdown.Pod, gone []string, complete bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if complete {
@@ -96,8 +107,8 @@ func (c *Cache) SetSpecs(changed []shutdown.Pod, gone []string, complete bool) (
 		old := c.specs[spec.UID]
 		delete(c.left, spec.UID)
 		if spec = dated(spec, old); !reflect.DeepEqual(spec, old) {
-			c.specs[spec.UID], differs = spec, true
-			c.touch(spec.UID)
+			c.specs[spec.UID] = spec
+			c.specChanged(spec.UID)
 		}
 	}
 	for _, uid := range gone {
@@ -109,10 +120,17 @@ func (c *Cache) SetSpecs(changed []shutdown.Pod, gone []string, complete bool) (
 		} else {
 			delete(c.specs, uid)
 		}
-		differs = differs || known
+		if known {
+			c.specChanged(uid)
+		}
+	}
+}
+
+func (c *Cache) specChanged(uid string) {
+	c.Changed()
+	if _, runs := c.live[uid]; runs {
 		c.touch(uid)
 	}
-	return differs
 }
 
 // dated notes when each container's revision was seen to change.
@@ -129,8 +147,7 @@ func dated(spec, old shutdown.Pod) shutdown.Pod {
 	return spec
 }
 
-// Specs returns the specs, for the next daemon to start with.
-func (c *Cache) Specs() []shutdown.Pod {
+func (c *Cache) allSpecs() []shutdown.Pod {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Collect(maps.Values(c.specs))
@@ -140,17 +157,28 @@ func (c *Cache) Specs() []shutdown.Pod {
 func (c *Cache) MarkEnded(id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if uid, ok := c.owners[id]; ok && !c.ended[id] {
+	if _, ok := c.owners[id]; ok {
 		c.ended[id] = true
-		c.touch(uid)
 	}
 }
 
-// Ended reports whether a termination saw this instance exit.
-func (c *Cache) Ended(id string) bool {
+// Complete reports whether a pod that the cache lacks is one that the runtime lacks.
+func (c *Cache) Complete() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.ended[id]
+	return c.complete
+}
+
+// Blind counts the pods with a ready sandbox and no spec.
+func (c *Cache) Blind() (n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for uid := range c.live {
+		if _, known := c.specs[uid]; !known && c.live[uid].SandboxReady {
+			n++
+		}
+	}
+	return n
 }
 
 // Pod returns a pod that the runtime has.
@@ -183,12 +211,13 @@ func (c *Cache) Listed(uid string) bool {
 	return known && !c.left[uid]
 }
 
-// Running returns the pods that have a running container, sorted by name.
-func (c *Cache) Running() []shutdown.Pod {
+// Running returns the pods that have a running container, but for the one with
+// this UID, sorted by name.
+func (c *Cache) Running(except string) []shutdown.Pod {
 	c.mu.Lock()
 	pods := make([]shutdown.Pod, 0, len(c.live))
 	for uid := range c.live {
-		if pod, _ := c.merged(uid); pod.Running() {
+		if pod, _ := c.merged(uid); pod.Running() && uid != except {
 			pods = append(pods, pod)
 		}
 	}
@@ -216,40 +245,4 @@ func (c *Cache) merged(uid string) (shutdown.Pod, bool) {
 		}
 	}
 	return pod, ok
-}
-
-// Touch asks for a pod to be looked at again.
-func (c *Cache) Touch(uid string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.touch(uid)
-}
-
-// TouchAll asks for every pod to be looked at again.
-func (c *Cache) TouchAll() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for uid := range c.live {
-		c.touch(uid)
-	}
-}
-
-func (c *Cache) touch(uid string) {
-	c.dirty[uid] = true
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
-
-// Wake is ready when TakeChanged has something to return.
-func (c *Cache) Wake() <-chan struct{} { return c.wake }
-
-// TakeChanged returns the UIDs of the pods that have changed since the last call.
-func (c *Cache) TakeChanged() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	uids := slices.Sorted(maps.Keys(c.dirty))
-	clear(c.dirty)
-	return uids
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"net/url"
 	"os"
@@ -133,6 +134,17 @@ func Load[T any](d *Dir, name string) (data T, found bool, err error) {
 		return data, false, fmt.Errorf("%s is damaged: %w", f.Name(), err)
 	}
 	return decoded, true, nil
+}
+
+// Salvage is Load for a document that the daemon can do without. A damaged one is
+// logged and removed, and costs nothing else.
+func Salvage[T any](d *Dir, name string, log *slog.Logger) (data T, found bool) {
+	data, found, err := Load[T](d, name)
+	if err != nil {
+		log.Warn("a stored record was lost", "error", err)
+		d.Remove(name)
+	}
+	return data, found
 }
 
 // Remove deletes a document, if it exists.

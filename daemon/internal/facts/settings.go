@@ -1,0 +1,82 @@
+package facts
+
+import (
+	"bytes"
+
+	"github.com/lastout/lastout/daemon/config"
+	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/daemon/health"
+	"github.com/lastout/lastout/daemon/internal/store"
+)
+
+const lastGoodName = "last-good-config"
+
+// ConfigSource is where the config comes from.
+type ConfigSource interface {
+	Read() ([]byte, error)
+	Parse(file []byte) (config.Config, error)
+}
+
+// ReadConfig returns the config to run with, and the file that it came from. If
+// the file is bad it returns why, with the last good config or else one that observes.
+func ReadConfig(source ConfigSource, state *store.Dir) (cfg config.Config, file []byte, err error) {
+	if file, err = source.Read(); err == nil {
+		if cfg, err = source.Parse(file); err == nil {
+			return cfg, file, nil
+		}
+	}
+	if good, found, _ := store.Load[[]byte](state, lastGoodName); found {
+		if cfg, goodErr := source.Parse(good); goodErr == nil {
+			return cfg, good, err
+		}
+	}
+	cfg, bareErr := source.Parse(nil)
+	if bareErr != nil {
+		cfg = config.Default()
+	}
+	cfg.Mode = config.Observe
+	return cfg, nil, err
+}
+
+func (s *Source) loadConfig() {
+	cfg, file, err := ReadConfig(s.Config, s.State)
+	if stored, found, _ := store.Load[[]byte](s.State, lastGoodName); err == nil && (!found || !bytes.Equal(stored, file)) {
+		store.Save(s.State, lastGoodName, file)
+	}
+	s.edit(func(f *health.Facts) {
+		f.ConfigErr = err
+		if s.policy == nil {
+			s.atStart = cfg
+		}
+		if err == nil || s.policy == nil {
+			f.Config, f.NeedsRestart, s.policy = cfg, cfg.NeedsRestart(s.atStart), new(cfg.Policy())
+		}
+		cfg = f.Config
+	})
+	s.Configured(cfg)
+}
+
+// SetPaused is the off switch.
+func (s *Source) SetPaused(paused bool) error {
+	s.edit(func(f *health.Facts) { f.Paused = paused })
+	s.settingsChanged()
+	s.Log.Warn("mode changed", "mode", Mode(s.Facts()))
+	// Last, so that the switch works on a full disk too, until the next restart.
+	return control.SetPaused(s.StateDir, paused)
+}
+
+func (s *Source) settingsChanged() {
+	s.Changed()
+	select {
+	case s.surveySoon <- struct{}{}:
+	default:
+	}
+}
+
+// Mode is "enforce", "observe" or "paused".
+func Mode(f health.Facts) string {
+	if f.Paused {
+		return "paused"
+	}
+	return string(f.Config.Mode)
+}

@@ -1,0 +1,68 @@
+// Package history keeps the latest finished terminations, on the wall clock, until a reboot.
+package history
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/lastout/lastout/daemon/internal/store"
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	prefix = "report-"
+	size   = 100
+)
+
+// History is safe for concurrent use.
+type History struct {
+	dir *store.Dir
+
+	mu      sync.Mutex // guards entries, and orders their saves
+	entries []Entry
+}
+
+// Entry is one stored termination.
+type Entry struct {
+	Serial      int                   `json:"serial"`
+	Termination *shutdown.Termination `json:"termination"`
+}
+
+// Open reads what earlier daemons left.
+func Open(dir *store.Dir, log *slog.Logger) *History {
+	h := &History{dir: dir}
+	for _, name := range dir.Names(prefix) {
+		if e, ok := store.Salvage[Entry](dir, name, log); ok && e.Termination != nil {
+			h.entries = append(h.entries, e)
+		}
+	}
+	slices.SortFunc(h.entries, func(a, b Entry) int { return a.Serial - b.Serial })
+	return h
+}
+
+// Add stores a termination, in place of the oldest if need be.
+func (h *History) Add(t *shutdown.Termination) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e := Entry{Termination: t}
+	if n := len(h.entries); n > 0 {
+		e.Serial = h.entries[n-1].Serial + 1
+	}
+	if h.entries = append(h.entries, e); len(h.entries) > size {
+		h.entries = slices.Delete(h.entries, 0, 1)
+	}
+	store.Save(h.dir, fmt.Sprint(prefix, e.Serial%size), e)
+}
+
+// List returns the terminations, oldest first.
+func (h *History) List() []*shutdown.Termination {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	all := make([]*shutdown.Termination, len(h.entries))
+	for i, e := range h.entries {
+		all[i] = e.Termination
+	}
+	return all
+}

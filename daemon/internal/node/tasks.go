@@ -1,0 +1,106 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lastout/lastout/daemon/internal/store"
+	"github.com/lastout/lastout/daemon/internal/work"
+	"github.com/lastout/lastout/daemon/kube"
+	"github.com/lastout/lastout/internal/decide"
+)
+
+const unmountPoll = 50 * time.Millisecond
+
+// start runs a task in a goroutine, and feeds back its result.
+func (e *Executor) start(task decide.Do) {
+	parent := e.tasks
+	e.Group.Go(func() {
+		ctx, cancel := context.WithTimeout(parent, task.Within)
+		defer cancel()
+		done := decide.Done{Task: task.Task}
+		switch task.Chore {
+		case decide.AskHost:
+			done.SystemStopping = !e.Logind.Refresh(ctx).Preparing && e.Host.Stopping(ctx)
+		case decide.List:
+			done.Err = e.Runtime.Refresh(ctx)
+			done.Pods = e.Cache.Running(e.Facts.OwnPod)
+		default:
+			done.Err = e.do(ctx, task)
+		}
+		e.Tell(done)
+		if done.Err != nil && parent.Err() == nil {
+			e.Log.Warn("node shutdown: cannot "+string(task.Chore), "error", done.Err)
+		}
+	})
+}
+
+// do does a task whose only result is an error.
+func (e *Executor) do(ctx context.Context, task decide.Do) error {
+	spec, known := e.Cache.Spec(task.UID)
+	switch task.Chore {
+	case decide.Fence:
+		e.saveRecord() // a restarted daemon must know to start the kubelet again
+		return e.Host.Fence(ctx, task.Text, task.For)
+	case decide.Unfence:
+		return e.Host.Unfence(ctx, task.Text)
+	case decide.Sync:
+		e.Host.Sync(ctx)
+	case decide.Flush:
+		e.Ledger.Flush(ctx)
+		e.saver.Flush(ctx)
+	case decide.Forget:
+		e.forget(ctx)
+	case decide.RemoveExited:
+		return e.removeExited(ctx, task.Instances)
+	case decide.Cordon:
+		e.Group.Go(func() { store.Save(e.State, cordonName, true) })
+		return e.API.Cordon(ctx)
+	case decide.Uncordon:
+		if err := e.API.Uncordon(ctx); err != nil {
+			return err
+		}
+		e.State.Remove(cordonName)
+	case decide.NodeNotReady:
+		return e.API.NodeNotReady(ctx)
+	case decide.NodeEvent:
+		return e.API.NodeEvent(ctx, kube.Event{Reason: "OrderedShutdown", Message: task.Text})
+	case decide.PodNotReady:
+		if known {
+			return e.API.PodNotReady(ctx, spec)
+		}
+	case decide.FailPod:
+		if known {
+			return e.API.FailPod(ctx, spec)
+		}
+	case decide.Evict:
+		// A pod's volumes can be found only while it still has them.
+		mounted := e.Host.VolumesMounted([]string{task.UID})
+		e.mu.Lock()
+		e.mounted[task.UID] = mounted
+		e.mu.Unlock()
+		return e.API.Evict(ctx, spec, task.For)
+	case decide.Unmount:
+		e.mu.Lock()
+		mounted := e.mounted[task.UID]
+		e.mu.Unlock()
+		for e.Cache.Listed(task.UID) || mounted() {
+			if !work.Sleep(ctx, unmountPoll) {
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}
+
+func (e *Executor) removeExited(ctx context.Context, ids []string) error {
+	var errs []error
+	for _, id := range ids {
+		if code, err := e.Runtime.ExitCode(ctx, id); err == nil && code == 0 {
+			errs = append(errs, e.Runtime.Remove(ctx, id))
+			e.Log.Warn("the API server did not hear that a pod was interrupted, so its app's container was removed", "id", id)
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,197 @@
+package pods
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/lastout/lastout/cri"
+	"github.com/lastout/lastout/daemon/internal/store"
+	"github.com/lastout/lastout/daemon/kube"
+	"github.com/lastout/lastout/internal/decide"
+	"github.com/lastout/lastout/oom"
+)
+
+const (
+	// glance is enough for the kernel to say that a process has gone.
+	glance = 50 * time.Millisecond
+	// runtimeWait bounds a call to the runtime that no deadline depends on.
+	runtimeWait = time.Minute
+)
+
+// perform carries out one effect. What takes time goes to a goroutine, and comes back as an input.
+func (w *worker) perform(effect decide.Effect) {
+	switch e := effect.(type) {
+	case decide.Wake:
+		w.wakeAt(e.At)
+	case decide.SaveStop:
+		// If a save fails we act all the same, and the store reports the problem.
+		if e.Stop == nil {
+			w.Store.Remove(stopPrefix + w.uid)
+		} else {
+			store.Save(w.Store, stopPrefix+w.uid, e.Stop)
+		}
+	case decide.SaveRecord:
+		w.Ledger.Put(w.uid, &e.Record)
+	case decide.Forward:
+		w.answer(e.Call, e)
+	case decide.Reply:
+		w.answer(e.Call, e)
+	case decide.Hold:
+		w.callers[e.Call].hold(e)
+	case decide.RunHook:
+		w.start(w.work, func(ctx context.Context) decide.Input {
+			return decide.HookEnded{Container: e.Container, Result: Result(w.Runtime.RunHook(ctx, e.Sandbox, e.ID, e.Hook))}
+		})
+	case decide.Signal:
+		w.start(w.work, func(ctx context.Context) decide.Input { return w.stop(ctx, e.ID, e.Timeout) })
+	case decide.Kill:
+		w.start(w.work, func(ctx context.Context) decide.Input { return w.stop(ctx, e.ID, 0) })
+	case decide.AwaitExit:
+		w.start(w.work, func(ctx context.Context) decide.Input {
+			if w.Runtime.WaitExit(ctx, e.ID) != nil {
+				return nil
+			}
+			return decide.Exited(e)
+		})
+	case decide.ReadCode:
+		ctx := w.work
+		if e.IfExited {
+			ctx = w.Group
+		}
+		w.start(ctx, func(ctx context.Context) decide.Input { return w.readCode(ctx, e) })
+	case decide.Revive:
+		w.start(w.work, func(ctx context.Context) decide.Input {
+			ctx, cancel := context.WithTimeout(ctx, e.Within)
+			defer cancel()
+			id, err := w.Runtime.Recreate(ctx, e.Request, uint32(e.Nth))
+			return decide.Revived{Container: e.Container, ID: id, Err: err}
+		})
+	case decide.EndWork:
+		w.endWork()
+		w.work, w.endWork = context.WithCancel(w.Group)
+	case decide.Relist:
+		w.ask(func(ctx context.Context) decide.Input { return decide.Relisted{Err: w.Runtime.Refresh(ctx)} })
+	case decide.StopSandbox:
+		w.ask(func(ctx context.Context) decide.Input {
+			return decide.SandboxStopped{Err: w.Runtime.StopSandbox(ctx, e.ID)}
+		})
+	case decide.MarkEnded:
+		w.Cache.MarkEnded(e.ID)
+	case decide.SetScores:
+		var scores []oom.Score
+		if e.On {
+			scores = oom.Scores(e.Pod, e.Plan, w.Capacity)
+		}
+		w.Scores.Set(e.Pod, scores)
+	case decide.CountOOM:
+		w.countOOM(e)
+	case decide.Progress:
+		w.progressed(e)
+	case decide.Settled:
+		w.TellNode(e)
+	case decide.Notice:
+		w.notify(e)
+	default:
+		panic(fmt.Sprintf("no way to perform an effect of type %T", e))
+	}
+}
+
+// Result describes how a call to the runtime ended.
+func Result(err error) decide.Result { return decide.Result{Err: err, Lost: cri.Lost(err)} }
+
+// start runs a task, and feeds back its result, if it has one and ctx has not ended.
+func (w *worker) start(ctx context.Context, task func(context.Context) decide.Input) {
+	w.Group.Go(func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				text := panicked(cause)
+				w.post(w.uid, func(w *worker) { w.release(text) })
+			}
+		}()
+		if result := task(ctx); result != nil && ctx.Err() == nil {
+			w.post(w.uid, func(w *worker) { w.feed(ctx, result) })
+		}
+	})
+}
+
+// ask runs a task that belongs to no termination.
+func (w *worker) ask(task func(context.Context) decide.Input) {
+	w.start(w.Group, func(ctx context.Context) decide.Input {
+		ctx, cancel := context.WithTimeout(ctx, runtimeWait)
+		defer cancel()
+		return task(ctx)
+	})
+}
+
+func (w *worker) stop(ctx context.Context, id string, timeout time.Duration) decide.Input {
+	sent := w.Clock.Now()
+	if err := w.Runtime.Stop(ctx, id, timeout); err != nil {
+		w.Log.Debug("a stop call failed", "id", id, "error", err)
+		return decide.StopFailed{ID: id, Kill: timeout == 0, Sent: sent}
+	}
+	return decide.Exited{ID: id}
+}
+
+func (w *worker) readCode(ctx context.Context, e decide.ReadCode) decide.Input {
+	ctx, cancel := context.WithTimeout(ctx, e.Within)
+	defer cancel()
+	if e.IfExited {
+		brief, cancel := context.WithTimeout(ctx, glance)
+		defer cancel()
+		if w.Runtime.WaitExit(brief, e.ID) != nil {
+			return decide.CodeRead{ID: e.ID}
+		}
+	}
+	read := decide.CodeRead{ID: e.ID, Exited: true}
+	if code, err := w.Runtime.ExitCode(ctx, e.ID); err == nil {
+		read.Code = &code
+	}
+	return read
+}
+
+func (w *worker) countOOM(e decide.CountOOM) {
+	pod := w.pod.Key()
+	w.ask(func(ctx context.Context) decide.Input {
+		killed := e.Known
+		if !killed {
+			killed, _ = w.Runtime.OOMKilled(ctx, e.ID) // a removed instance cannot be counted
+		}
+		if killed {
+			w.Metrics.OOMKill(e.Role)
+			w.Log.Warn("container was killed for lack of memory", "pod", pod, "container", e.Container, "role", e.Role)
+		}
+		return nil
+	})
+}
+
+func (w *worker) progressed(e decide.Progress) {
+	reported := e.Over && !e.Stop.Guess
+	if reported {
+		report := decide.ForReport(e.Stop, w.Clock.ToWall())
+		w.History.Add(report)
+		w.Metrics.Termination(report)
+	}
+	w.TellNode(e)
+	logEvents(w.Log, e.Stop, e.Fresh)
+	if reported {
+		logEnd(w.Log, e.Stop)
+	}
+}
+
+func (w *worker) notify(e decide.Notice) {
+	switch e.Reason {
+	case decide.SidecarsStopped:
+		w.Metrics.JobFinished(w.pod.Namespace)
+	case decide.EssentialContainerDied:
+		w.Metrics.PodRebuilt(w.pod.Namespace)
+	}
+	if spec, ok := w.Cache.Spec(w.uid); ok && e.Publish {
+		w.PodEvent(spec, kube.Event{Warning: e.Warning, Reason: string(e.Reason), Message: e.Message})
+	}
+	log := w.Log.Info
+	if e.Warning {
+		log = w.Log.Warn
+	}
+	log("pod event", "pod", w.pod.Key(), "reason", e.Reason, "message", e.Message)
+}

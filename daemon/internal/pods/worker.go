@@ -1,0 +1,146 @@
+package pods
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/lastout/lastout/daemon/internal/work"
+	"github.com/lastout/lastout/internal/decide"
+	"github.com/lastout/lastout/shutdown"
+)
+
+// worker runs one pod's machine. Only its mailbox's goroutine touches it, but for
+// state and queued.
+type worker struct {
+	*Executor
+	mailbox work.Mailbox
+	uid     string
+	state   atomic.Pointer[State]
+	queued  int // jobs that have not ended; guarded by Executor.mu
+
+	machine *decide.Pod // nil once it has panicked
+	// rules and pod are what the machine was last told.
+	rules   decide.Rules
+	pod     shutdown.Pod
+	callers map[decide.CallID]caller
+	// work lasts as long as the termination.
+	work    context.Context
+	endWork context.CancelFunc
+	// awaitedUntil is how long the worker is kept for a pod that the runtime has yet to list.
+	awaitedUntil time.Time
+}
+
+// caller is a call that waits for its answer.
+type caller struct {
+	answer chan<- decide.Effect
+	hold   func(decide.Hold)
+}
+
+func newWorker(e *Executor, uid string) *worker {
+	w := &worker{
+		Executor: e, mailbox: work.Mailbox{Group: e.Group}, uid: uid, machine: decide.NewPod(uid),
+		callers: map[decide.CallID]caller{}, awaitedUntil: e.Clock.Now().Add(decide.RecoveryTime),
+	}
+	w.state.Store(new(State))
+	w.work, w.endWork = context.WithCancel(e.Group)
+	return w
+}
+
+// run does one job. A panic in it costs this pod its order, and nothing else.
+func (w *worker) run(job func(*worker)) {
+	defer w.retireIfGone()
+	defer func() {
+		if cause := recover(); cause != nil {
+			w.release(panicked(cause))
+		}
+	}()
+	job(w)
+}
+
+func panicked(cause any) string { return fmt.Sprintf("%v\n%s", cause, debug.Stack()) }
+
+// feed brings the machine up to date with the rules and the pod, and then gives it
+// an input, unless the work that this input is the result of has ended.
+func (w *worker) feed(work context.Context, in decide.Input) {
+	pod, _ := w.Cache.Pod(w.uid)
+	changed := !reflect.DeepEqual(pod, w.pod)
+	w.pod = pod
+	if w.machine == nil {
+		w.passThrough()
+		return
+	}
+	if rules := w.Rules(); rules != w.rules {
+		w.rules = rules
+		w.apply(rules)
+	}
+	if changed {
+		w.awaitedUntil = time.Time{}
+		w.apply(decide.Seen{Pod: pod, ToWall: w.Clock.ToWall()})
+	}
+	if work.Err() == nil {
+		w.apply(in)
+	}
+}
+
+func (w *worker) step(in decide.Input) { w.feed(w.Group, in) }
+
+func (w *worker) apply(in decide.Input) {
+	effects := w.machine.Step(w.Clock.Now(), in)
+	w.state.Store(&State{PodState: w.machine.State()})
+	for _, effect := range effects {
+		w.perform(effect)
+	}
+}
+
+// release gives the pod back to the kubelet and to systemd, for as long as it lasts.
+func (w *worker) release(cause string) {
+	w.machine = nil
+	w.state.Store(&State{Released: true})
+	w.endWork()
+	w.passThrough()
+	w.Store.Remove(stopPrefix + w.uid)
+	w.Log.Error("a fault in lastout; this pod is no longer ordered", "pod", w.pod.Key(), "uid", w.uid, "panic", cause)
+}
+
+func (w *worker) passThrough() {
+	for id := range w.callers {
+		w.answer(id, decide.Forward{Call: id})
+	}
+	w.TellNode(decide.Settled{UID: w.uid})
+}
+
+func (w *worker) answer(id decide.CallID, effect decide.Effect) {
+	if c, ok := w.callers[id]; ok {
+		delete(w.callers, id)
+		c.answer <- effect
+	}
+}
+
+func (w *worker) wakeAt(at time.Time) {
+	w.mailbox.After(at.Sub(w.Clock.Now()), func() { w.Tell(w.uid, decide.Tick{}) })
+}
+
+// retireIfGone drops all that is kept about a pod which the runtime no longer has.
+func (w *worker) retireIfGone() {
+	gone := w.pod.UID == "" && !w.state.Load().Busy && w.Cache.Complete()
+	if gone && w.Clock.Now().Before(w.awaitedUntil) {
+		w.wakeAt(w.awaitedUntil)
+		gone = false
+	}
+	if gone {
+		w.Scores.Forget(w.uid)
+		w.Ledger.Put(w.uid, nil)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queued--
+	if gone && w.queued == 0 {
+		w.endWork()
+		w.mailbox.Cancel()
+		delete(w.workers, w.uid)
+	}
+}
