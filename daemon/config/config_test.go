@@ -45,13 +45,13 @@ func TestDefaults(t *testing.T) {
 	if diff := cmp.Diff(shutdown.Policy{Waves: shutdown.DefaultWaves()}, Default().Policy()); diff != "" {
 		t.Error(diff)
 	}
-	r := reader{places: map[string]place{}}
-	if _, err := r.file("", []byte(uncommented)); err != nil {
+	r, err := Source{}.read([]byte(uncommented))
+	if err != nil {
 		t.Fatal(err)
 	}
 	manual := contents(t, "../../docs/config.md")
 	for key := range leaves() {
-		if _, shown := r.places[key]; !shown || !strings.Contains(manual, "`"+key+"`") {
+		if _, shown := r.settings[key]; !shown || !strings.Contains(manual, "`"+key+"`") {
 			t.Errorf("%s is missing from config.yaml or the manual", key)
 		}
 	}
@@ -63,6 +63,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "node:\n  grace: 30s\nnamespaces:\n  exclude: [a, b-*]\nlisten: ''\noom:\n  enabled: false\n"
 	for _, file := range []string{
 		clean,
+		clean + clean,
+		"nodeName:\nnode: {grace: &g 0.5m, waves: }\nnode: {grace: *g}\nlisten: ' '\nnamespaces: {include: ~, exclude: [a, ~, b-*]}\n---\n\ufeffoom: {enabled: No}",
 		"\ufeff---\r\n" + strings.ReplaceAll(clean, "\n", "\r\n") + "---\r\n",
 		"{\n\t\"node\": {\"grace\": 30},\n\t\"namespaces\": {\"exclude\": \" a , b-*, \"}, \"listen\": \"\", \"oom\": {\"enabled\": false}\n}",
 		"node.grace: '30'\nlisten: ''\n---\nNamespaces: {exclude: [a, b-*, ]}\nOOM.enabled: off\n---\nnode: {grace: 30s}",
@@ -103,26 +105,31 @@ func TestPolicy(t *testing.T) {
 
 func TestMistakes(t *testing.T) {
 	for file, want := range map[string]string{
-		"node:\n  Grase: 1m":                 `:2: node.Grase: unknown key; did you mean node.grace?`,
-		"grace: 1m":                          `:1: grace: unknown key; did you mean node.grace?`,
-		"Node: {Grace: soon}":                `:1: Node.Grace: "soon" is not a time; write it like 30s`,
-		"mode:":                              `:1: mode: the value is missing`,
-		"node.grace: 4":                      `:1: node.grace: 4s is out of range; give between 5s`,
-		"mode: obsreve":                      `:1: mode: "obsreve" is not valid; did you mean observe?`,
-		"oom: false":                         `:1: oom: found "false"; write "key: value" lines here, with the keys enabled`,
-		"listen: 9753":                       `:1: listen: "9753" is not an address; write it like ":9753"`,
-		"jobs.enabled: maybe":                `:1: jobs.enabled: "maybe" is neither on nor off`,
-		"runtime.endpoint: tcp://x":          `:1: runtime.endpoint: "tcp://x" is not a socket's full path`,
-		"namespaces.include: a b":            `:1: namespaces.include: "a b" is not valid; use lower-case`,
-		"mode: observe\n---\nmode: enforce":  `:3: mode: line 1 gives this key another value`,
-		"node:\n\tgrace: 1m":                 `: yaml: line 2`,
-		"sidecars.catalogue: [{name: a}]":    `:1: sidecars.catalogue[0].class: the value is missing; write one of telemetry`,
-		"node.waves: [{name: a}, {name: b}]": `:1: node.waves[1]: no pod can be in the wave "b"`,
-		"node.waves: [{name: a}, {name: a, allowFrom: x}]":                        `:1: node.waves[1].name: two waves are called "a"`,
-		"node.waves: [{name: a, share: 20}]":                                      `:1: node.waves[0].share: "20" is not a share`,
-		"node.waves: [{name: a, match: [{}]}]":                                    `:1: node.waves[0].match[0]: this entry has no condition`,
-		"node.waves: [{name: a, match: {labels: {a: b}}}]":                        `:1: node.waves[0].match[0].labels: found keys with values`,
-		"node.waves: {name: a, match: {ownerKinds: CronJob}}":                     `:1: node.waves[0].match[0].ownerKinds: a CronJob does not own`,
+		"node:\n  Grase: 1m":  `:2: node.Grase: unknown key; did you mean node.grace?`,
+		"grace: 1m":           `:1: grace: unknown key; did you mean node.grace?`,
+		"Node: {Grace: soon}": `:1: node.grace: "soon" is not a time; write it like 30s`,
+		"node.waves:\n- name: a\n- name: b\n  shar: 1":        `:4: node.waves[1].shar: unknown key; did you mean node.waves[1].share?`,
+		"node.waves:\n- name: a\n  share:":                    `:3: node.waves[0].share: the value is missing`,
+		"node: {evict: on}\nnode.grace: x":                    `:2: node.grace: "x" is not a time`,
+		"oom.enabled: on\noom.enabled: off":                   `:2: oom.enabled: an earlier line gives this key another value`,
+		"a: &a [*a]":                                          `: it is nested too deeply`,
+		"mode:":                                               `:1: mode: the value is missing`,
+		"node.grace: 4":                                       `:1: node.grace: 4s is out of range; give between 5s`,
+		"mode: obsreve":                                       `:1: mode: "obsreve" is not valid; did you mean observe?`,
+		"oom: false":                                          `:1: oom: found "false"; write "key: value" lines here, with the keys enabled`,
+		"listen: 9753":                                        `:1: listen: "9753" is not an address; write it like ":9753"`,
+		"jobs.enabled: maybe":                                 `:1: jobs.enabled: "maybe" is neither on nor off`,
+		"runtime.endpoint: tcp://x":                           `:1: runtime.endpoint: "tcp://x" is not a socket's full path`,
+		"namespaces.include: a b":                             `:1: namespaces.include: "a b" is not valid; use lower-case`,
+		"mode: observe\n---\nmode: enforce":                   `:3: mode: an earlier line gives this key another value`,
+		"node:\n\tgrace: 1m":                                  `: yaml: line 2`,
+		"sidecars.catalogue: [{name: a}]":                     `:1: sidecars.catalogue[0].class: the value is missing; write one of telemetry`,
+		"node.waves: [{name: a}, {name: b}]":                  `:1: node.waves[1]: no pod can be in the wave "b"`,
+		"node.waves: [{name: a}, {name: a, allowFrom: x}]":    `:1: node.waves[1].name: two waves are called "a"`,
+		"node.waves: [{name: a, share: 20}]":                  `:1: node.waves[0].share: "20" is not a share`,
+		"node.waves: [{name: a, match: [{}]}]":                `:1: node.waves[0].match[0]: this entry has no condition`,
+		"node.waves: [{name: a, match: {labels: {a: b}}}]":    `:1: node.waves[0].match[0].labels: found keys with values`,
+		"node.waves: {name: a, match: {ownerKinds: CronJob}}": `:1: node.waves[0].match[0].ownerKinds: a CronJob does not own`,
 		"node.waves: [{name: a, share: .5}, {name: b, share: 50%, allowFrom: x}]": `:1: node.waves: the shares add up to 100%`,
 	} {
 		if _, err := (Source{}).Parse([]byte(file)); err == nil || !strings.HasPrefix(err.Error(), DefaultPath+want) {
@@ -177,8 +184,8 @@ func TestExamples(t *testing.T) {
 		}})
 	}
 	var got []float64
-	for _, step := range c.Policy().Steps(pods, c.Node.Grace, c.Node.Grace) {
-		got = append(got, step.Grace.Seconds())
+	for _, stage := range c.Policy().Steps(pods, c.Node.Grace, c.Node.Grace) {
+		got = append(got, stage.Grace.Seconds())
 	}
 	if diff := cmp.Diff([]float64{60, 120, 10}, got); diff != "" {
 		t.Error(diff)

@@ -46,9 +46,23 @@ func lookup(section reflect.Type, typed string) (key string, t reflect.Type, ok 
 	return "", nil, false
 }
 
-// advise says what to write in place of an unknown key of the section at parent.
-func advise(section reflect.Type, parent, typed string) string {
-	names := keyNames(section)
+// isEntryList reports whether t is the type of the waves, their matches or the catalogue.
+func isEntryList(t reflect.Type) bool {
+	return t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Struct
+}
+
+// unknownKey is a key that a section does not have.
+type unknownKey struct {
+	section reflect.Type
+	typed   string
+}
+
+func (unknownKey) Error() string { return "unknown key" }
+
+// advice says what to write instead. parent is the section's own key.
+func (u unknownKey) advice(parent string) string {
+	typed, _, _ := strings.Cut(u.typed, ".")
+	names := keyNames(u.section)
 	if name, ok := textfile.Closest(typed, names); ok {
 		return "did you mean " + join(parent, name) + "?"
 	}
@@ -64,9 +78,4 @@ func advise(section reflect.Type, parent, typed string) string {
 	return "remove it, or use one of " + strings.Join(names, ", ")
 }
 
-func join(parent, key string) string {
-	if parent == "" {
-		return key
-	}
-	return parent + "." + key
-}
+func join(parent, key string) string { return strings.TrimPrefix(parent+"."+key, ".") }

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 
+	"github.com/go-viper/mapstructure/v2"
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 
@@ -110,36 +112,56 @@ func (s Source) Load() (Config, error) {
 // Parse returns the configuration that results from these bytes of the file.
 // Its error has one line for each mistake.
 func (s Source) Parse(file []byte) (Config, error) {
-	r := reader{places: map[string]place{}}
-	settings, err := r.file(s.Path(), file)
+	r, err := s.read(file)
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", s.Path(), err)
 	}
-	v := viper.New()
-	if err := v.MergeConfigMap(settings); err != nil {
-		return Config{}, fmt.Errorf("%s: %w", s.Path(), err)
-	}
-	for key, t := range leaves() {
-		if text, from, ok := s.override(key); ok {
-			v.Set(key, r.override(from, key, t, text))
-		}
-	}
-	if err := r.err(); err != nil {
-		return Config{}, err
-	}
-
 	c := Default()
 	// Decoding into the default waves would mix the two lists.
 	c.Node.Waves = nil
-	if err := v.UnmarshalExact(&c); err != nil {
-		return Config{}, fmt.Errorf("%s: %w", s.Path(), err)
+	v := viper.New()
+	for key, given := range r.settings {
+		v.Set(key, given.values)
 	}
-	r.validate(c)
-	if err := r.err(); err != nil {
-		return Config{}, err
+	r.rejectAll(v.UnmarshalExact(&c, viper.DecodeHook(decodeHook), func(d *mapstructure.DecoderConfig) { d.TagName = "yaml" }))
+	if len(r.errs) == 0 {
+		r.validate(c)
 	}
-	c.fill()
+	if len(r.errs) > 0 {
+		return Config{}, errors.Join(r.errs...)
+	}
+	if len(c.Node.Waves) == 0 {
+		c.Node.Waves = defaultWaves()
+	}
 	return c, nil
+}
+
+// read collects every document of the file, and then the variables and flags.
+func (s Source) read(file []byte) (*reader, error) {
+	text, err := textfile.Decode(file)
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{settings: map[string]setting{}}
+	for document, err := range textfile.Documents(text) {
+		if err != nil {
+			return nil, err
+		}
+		r.section(setting{source: s.Path(), document: document}, "", reflect.TypeFor[Config](), document.Value)
+	}
+	for key, t := range leaves() {
+		text, from, ok := s.override(key)
+		if ok && isEntryList(t) {
+			r.fail(setting{source: from}, key, errors.New("only the config file can hold this list; move it there"))
+		} else if ok {
+			// A mistake in the file counts even while it is overridden.
+			if _, err := decodeHook(reflect.ValueOf(r.settings[key].values), reflect.Zero(t)); err != nil {
+				r.reject(key, "%w", err)
+			}
+			r.settings[key] = setting{values: textfile.Values(text), source: from}
+		}
+	}
+	return r, nil
 }
 
 // override returns the text that a flag or a variable gives a key, and its name.
@@ -154,17 +176,4 @@ func (s Source) override(key string) (text, from string, ok bool) {
 		}
 	}
 	return "", "", false
-}
-
-// fill gives each meaning of an empty list one form.
-func (c *Config) fill() {
-	if len(c.Node.Waves) == 0 {
-		c.Node.Waves = defaultWaves()
-	}
-	if len(c.Namespaces.Include) == 0 {
-		c.Namespaces.Include = nil
-	}
-	if len(c.Namespaces.Exclude) == 0 {
-		c.Namespaces.Exclude = nil
-	}
 }

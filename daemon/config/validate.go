@@ -158,13 +158,3 @@ func fault(value string) string {
 	}
 	return quote(value) + " is not valid"
 }
-
-// reject reports a key where it was set, or a missing one at its list entry.
-func (r *reader) reject(key, format string, args ...any) {
-	at, ok := r.places[key]
-	if dot := strings.LastIndex(key, "."); !ok && dot >= 0 {
-		at = r.places[key[:dot]]
-		at.spelt += key[dot:]
-	}
-	r.fail(at, format, args...)
-}

@@ -33,7 +33,7 @@ func convert(p *v1.Pod) shutdown.Pod {
 		NodeCritical:  p.Spec.PriorityClassName == nodeCritical,
 		QoS:           shutdown.QoS(cmp.Or(p.Status.QOSClass, qos(&p.Spec))),
 		Requests:      requests(p),
-		SharedMemory:  sharedMemory(&p.Spec),
+		SharedMemory:  sharedMemory(p),
 		Deleted:       p.DeletionTimestamp != nil,
 		Finished:      finished(p),
 	}

@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 )
 
 // cordonMark tells our cordon from an operator's, also after a reboot.
@@ -38,7 +39,7 @@ func (c *Client) Uncordon(ctx context.Context) error {
 
 func (c *Client) setCordon(ctx context.Context, what string, mark *string, needed func(*v1.Node) bool) error {
 	return c.call(ctx, what, func(ctx context.Context, conn *connection) error {
-		return retryConflicts(func() error {
+		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			var node v1.Node
 			if err := conn.Get().Resource("nodes").Name(conn.node).Do(ctx).Into(&node); err != nil || !needed(&node) {
 				return err

@@ -23,8 +23,8 @@ type credentials struct {
 	digest string
 }
 
-// credentials reads the files that old was made from. It locates them anew only
-// if the server refuses the watch: an outage is no reason to change names.
+// credentials reads the files that old was made from. It asks Locate again only if
+// the server refuses the watch, so that an outage never changes the node's name.
 func (c *Client) credentials(ctx context.Context, old *connection) (creds credentials, err error) {
 	if last := c.Err(); old != nil && !apierrors.IsForbidden(last) && !apierrors.IsUnauthorized(last) {
 		creds.kubeconfig, creds.node = old.kubeconfig, old.node

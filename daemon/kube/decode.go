@@ -1,13 +1,16 @@
 package kube
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-viper/mapstructure/v2"
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,177 +27,126 @@ var decisive = []string{
 	"lifecycle", "preStop", "exec", "httpGet", "sleep", "seconds", "resources", "requests", "limits",
 }
 
+// mistake names a key of a manifest, and never its value, which may be a secret.
+type mistake struct{ path, text string }
+
+func (m mistake) Error() string {
+	path := strings.Trim(fmt.Sprintf("%.200q", m.path), `"`)
+	return strings.TrimPrefix(path+": "+m.text, ": ")
+}
+
 // value is a part of a manifest, with the path of keys that leads to it.
 type value struct {
-	*yaml.Node
+	data any
 	path string
 }
 
-func (v value) child(n *yaml.Node, step string) value {
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias
+func (v value) below(key string) string { return strings.Trim(v.path+"."+key, ".") }
+
+// mapKey matches the "[cpu]" that mapstructure writes for a key of a map.
+var mapKey = regexp.MustCompile(`\[(\D.*?)\]`)
+
+// decode fills an API type. kubectl's way, through JSON, would refuse an unquoted
+// 30 in an annotation and turn a container named "no" into "false".
+func decode[T any](v value) (into T, err error) {
+	decoder, err := mapstructure.NewDecoder(&mapstructure.DecoderConfig{
+		Result: &into, TagName: "json", Squash: true, DecodeHook: decodeHook,
+		MatchName: func(key, field string) bool { return key == field },
+	})
+	if err == nil {
+		err = decoder.Decode(v.data)
 	}
-	return value{n, strings.TrimPrefix(v.path+step, ".")}
+	if first, ok := errors.AsType[*mapstructure.DecodeError](err); ok {
+		v.path = v.below(strings.TrimPrefix(mapKey.ReplaceAllString(first.Name(), ".$1"), "."))
+		if misspelt, ok := errors.AsType[mistake](first); ok {
+			return into, mistake{v.below(misspelt.path), misspelt.text}
+		}
+		return into, mistake{v.path, first.Unwrap().Error()}
+	}
+	return into, err
 }
 
-func (v value) item(i int) value { return v.child(v.Content[i], "["+strconv.Itoa(i)+"]") }
-
-// errorf names the key and never repeats its value, which may be a secret.
-func (v value) errorf(format string, args ...any) error {
-	where := fmt.Sprintf("%.200q", v.path)
-	where = where[1 : len(where)-1]
-	if v.Line > 0 {
-		where = strings.TrimSuffix(fmt.Sprintf("line %d: %s", v.Line, where), ": ")
+// decodeHook reads a scalar's text as its field's type, and words what does not fit.
+func decodeHook(from, field reflect.Value) (any, error) {
+	data, text := from.Interface(), ""
+	isScalar := from.Kind() != reflect.Map && from.Kind() != reflect.Slice
+	if isScalar {
+		text = fmt.Sprint(data)
+	} else if _, twice := data.(textfile.Repeated); twice {
+		return nil, errors.New("the key appears twice; remove one, or put --- between two documents")
 	}
-	return fmt.Errorf("%s%s", strings.TrimPrefix(where+": ", ": "), fmt.Sprintf(format, args...))
+	switch field.Interface().(type) {
+	case metav1.Time, metav1.FieldsV1:
+		return field.Interface(), nil
+	case intstr.IntOrString:
+		return intstr.Parse(text), nil
+	case resource.Quantity:
+		quantity, err := resource.ParseQuantity(text)
+		return quantity, reword(err, "not a quantity; write it like 500m, 2 or 128Mi")
+	}
+	switch kind := field.Kind(); {
+	case kind == reflect.Slice && from.Kind() != reflect.Slice:
+		return nil, errors.New(`expected a list; start each entry with "- "`)
+	case (kind == reflect.Struct || kind == reflect.Map) && from.Kind() != reflect.Map:
+		return nil, errors.New(`expected "key: value" lines; check the indentation and any leading "-"`)
+	case kind == reflect.Struct:
+		return data, checkSpelling(data, field.Type())
+	case kind == reflect.Map || kind == reflect.Slice || kind == reflect.Pointer || kind == reflect.Interface:
+		return data, nil
+	case !isScalar:
+		return nil, errors.New("expected a single value; put it in quotes if it has brackets, and render any template first")
+	case field.CanInt():
+		n, err := strconv.ParseInt(text, 0, field.Type().Bits())
+		return n, reword(err, "not a whole number; write it like 30, with no unit")
+	case kind == reflect.Bool:
+		var on bool
+		err := (&yaml.Node{Kind: yaml.ScalarNode, Value: text}).Decode(&on)
+		return on, reword(err, "write true or false")
+	}
+	return text, nil
 }
 
-func (v value) null() bool { return v.Kind == yaml.ScalarNode && v.ShortTag() == "!!null" }
-
-// keys returns the entries of a mapping, with those that "<<" merges in.
-func (v value) keys() (map[string]value, error) {
-	if v.Kind != yaml.MappingNode {
-		return nil, v.errorf(`expected "key: value" lines; check the indentation and any leading "-"`)
+// reword replaces a parser's error, which would repeat the value.
+func reword(err error, text string) error {
+	if err == nil {
+		return nil
 	}
-	own, merged := map[string]value{}, map[string]value{}
-	for i := 0; i+1 < len(v.Content); i += 2 {
-		key := v.Content[i]
-		if key.ShortTag() == "!!merge" {
-			if err := v.child(v.Content[i+1], "").mergeInto(merged); err != nil {
-				return nil, err
-			}
+	return errors.New(text)
+}
+
+func checkSpelling(data any, of reflect.Type) error {
+	known := map[string]bool{}
+	for field := range of.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		known[name] = true
+	}
+	keys, _ := data.(map[string]any)
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		if known[key] {
 			continue
 		}
-		if _, twice := own[key.Value]; twice {
-			return nil, v.child(key, "."+key.Value).errorf("the key appears twice; remove one, or put --- between two documents")
+		if meant, ok := textfile.Closest(key, decisive); ok && known[meant] {
+			return mistake{key, "unknown key; did you mean " + meant + "?"}
 		}
-		own[key.Value] = v.child(v.Content[i+1], "."+key.Value)
 	}
-	maps.Copy(merged, own)
-	return merged, nil
+	return nil
 }
 
-func (v value) mergeInto(merged map[string]value) error {
-	sources := []*yaml.Node{v.Node}
-	if v.Kind == yaml.SequenceNode {
-		sources = v.Content
-	}
-	for _, source := range slices.Backward(sources) {
-		keys, err := v.child(source, "").keys()
+// find follows a path of keys that must be there.
+func (v value) find(path ...string) (value, error) {
+	for _, key := range path {
+		keys, err := decode[map[string]any](v)
 		if err != nil {
-			return err
+			return v, err
 		}
-		maps.Copy(merged, keys)
-	}
-	return nil
-}
-
-// decode fills an API type. Going by that type, and not through JSON, lets an
-// unquoted 30 or true be a string, and gives every error its key and line.
-func (v value) decode(into reflect.Value) error {
-	if v.null() {
-		return nil
-	}
-	switch target := into.Addr().Interface().(type) {
-	case *metav1.Time, *metav1.FieldsV1:
-		return nil
-	case *resource.Quantity:
-		quantity, err := resource.ParseQuantity(v.Value)
-		if err != nil {
-			return v.errorf("not a quantity; write it like 500m, 2 or 128Mi")
-		}
-		*target = quantity
-		return nil
-	case *intstr.IntOrString:
-		*target = intstr.Parse(v.Value)
-		return nil
-	}
-	switch into.Kind() {
-	case reflect.Pointer:
-		into.Set(reflect.New(into.Type().Elem()))
-		return v.decode(into.Elem())
-	case reflect.Struct:
-		return v.decodeStruct(into)
-	case reflect.Map:
-		return v.decodeMap(into)
-	case reflect.Slice:
-		return v.decodeSlice(into)
-	}
-	return v.decodeScalar(into)
-}
-
-func (v value) decodeScalar(into reflect.Value) error {
-	switch {
-	case v.Kind != yaml.ScalarNode:
-		return v.errorf("expected a single value; put it in quotes if it has brackets, and render any template first")
-	case into.Kind() == reflect.String:
-		into.SetString(v.Value)
-	case into.CanInt():
-		n, err := strconv.ParseInt(v.Value, 0, into.Type().Bits())
-		if err != nil {
-			return v.errorf("not a whole number; write it like 30, with no unit")
-		}
-		into.SetInt(n)
-	case into.Kind() == reflect.Bool && v.Decode(into.Addr().Interface()) != nil:
-		return v.errorf("write true or false, without quotes")
-	}
-	return nil
-}
-
-func (v value) decodeSlice(into reflect.Value) error {
-	if v.Kind != yaml.SequenceNode {
-		return v.errorf(`expected a list; start each entry with "- "`)
-	}
-	into.Set(reflect.MakeSlice(into.Type(), len(v.Content), len(v.Content)))
-	for i := range v.Content {
-		if err := v.item(i).decode(into.Index(i)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (v value) decodeMap(into reflect.Value) error {
-	keys, err := v.keys()
-	if err != nil {
-		return err
-	}
-	into.Set(reflect.MakeMap(into.Type()))
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		entry := reflect.New(into.Type().Elem()).Elem()
-		if err := keys[key].decode(entry); err != nil {
-			return err
-		}
-		into.SetMapIndex(reflect.ValueOf(key).Convert(into.Type().Key()), entry)
-	}
-	return nil
-}
-
-func (v value) decodeStruct(into reflect.Value) error {
-	keys, err := v.keys()
-	if err != nil {
-		return err
-	}
-	fields := map[string]reflect.Value{}
-	addFields(fields, into)
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		if field, known := fields[key]; known {
-			if err := keys[key].decode(field); err != nil {
-				return err
+		next, ok := keys[key]
+		if !ok {
+			if typed, ok := textfile.Closest(key, slices.Sorted(maps.Keys(keys))); ok {
+				return v, mistake{v.below(typed), "unknown key; did you mean " + key + "?"}
 			}
-		} else if meant, ok := textfile.Closest(key, decisive); ok && fields[meant].IsValid() {
-			return keys[key].errorf("unknown key; did you mean %s?", meant)
+			return v, mistake{v.below(key), "missing; add it, or check its indentation"}
 		}
+		v = value{next, v.below(key)}
 	}
-	return nil
-}
-
-func addFields(fields map[string]reflect.Value, of reflect.Value) {
-	for field, v := range of.Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-			fields[name] = v
-		} else if field.Anonymous {
-			addFields(fields, v)
-		}
-	}
+	return v, nil
 }

@@ -25,11 +25,10 @@ func setDefaults(p *v1.Pod) {
 		}
 	}
 	if whole := p.Spec.Resources; whole != nil && len(whole.Limits) > 0 {
-		if cpu := requested(&p.Spec, v1.ResourceCPU); cpu > 0 {
-			defaultRequest(whole, v1.ResourceCPU, *resource.NewMilliQuantity(cpu, resource.DecimalSI))
-		}
-		if memory := requested(&p.Spec, v1.ResourceMemory); memory > 0 {
-			defaultRequest(whole, v1.ResourceMemory, *resource.NewQuantity(memory, resource.BinarySI))
+		for name, sum := range requested(p) {
+			if sum.Sign() > 0 {
+				defaultRequest(whole, name, sum)
+			}
 		}
 		for name, limit := range whole.Limits {
 			defaultRequest(whole, name, limit)

@@ -2,14 +2,13 @@ package kube
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -47,16 +46,22 @@ func ReadManifests(name string, r io.Reader) ([]shutdown.Pod, error) {
 	if err == nil {
 		text, err = textfile.Decode(text)
 	}
-	var pods []shutdown.Pod
-	if err == nil {
-		err = eachDocument(text, func(doc *yaml.Node) error {
-			found, err := podsIn(value{}.child(doc, ""), "")
-			pods = append(pods, found...)
-			return err
-		})
-	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	var pods []shutdown.Pod
+	number := 0
+	for document, err := range documents(text) {
+		number++
+		if err == nil {
+			pods, err = appendPods(pods, value{data: document.Value}, "")
+		}
+		if m, ok := errors.AsType[mistake](err); ok && document.Line(m.path) > 0 {
+			err = fmt.Errorf("line %d: %w", document.Line(m.path), err)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: document %d: %w", name, number, err)
+		}
 	}
 	if len(pods) == 0 {
 		return nil, fmt.Errorf("%s: no pods here; give a manifest whose kind is one of %s", name, strings.Join(workloadKinds(), ", "))
@@ -64,24 +69,16 @@ func ReadManifests(name string, r io.Reader) ([]shutdown.Pod, error) {
 	return pods, nil
 }
 
-// podsIn reads an object or a list. implied is the kind of a typed list's items.
-func podsIn(v value, implied string) ([]shutdown.Pod, error) {
-	if v.null() {
-		return nil, nil
-	}
-	if v.Kind == yaml.SequenceNode {
-		var pods []shutdown.Pod
-		for i := range v.Content {
-			found, err := podsIn(v.item(i), implied)
-			if err != nil {
-				return nil, err
-			}
-			pods = append(pods, found...)
+// appendPods adds the pods of an object or a list. implied is the kind of a typed list's items.
+func appendPods(pods []shutdown.Pod, v value, implied string) (_ []shutdown.Pod, err error) {
+	if items, isList := v.data.([]any); isList || v.data == nil {
+		for i := 0; i < len(items) && err == nil; i++ {
+			pods, err = appendPods(pods, value{items[i], fmt.Sprintf("%s[%d]", v.path, i)}, implied)
 		}
-		return pods, nil
+		return pods, err
 	}
-	var object metav1.TypeMeta
-	if err := v.decode(reflect.ValueOf(&object).Elem()); err != nil {
+	object, err := decode[metav1.TypeMeta](v)
+	if err != nil {
 		return nil, err
 	}
 	kind := cmp.Or(object.Kind, implied)
@@ -92,61 +89,48 @@ func podsIn(v value, implied string) ([]shutdown.Pod, error) {
 	if w, ok := workloads[kind]; ok {
 		template, err := v.find(w.template...)
 		if err != nil && custom {
-			return nil, nil
+			return pods, nil
 		} else if err != nil {
 			return nil, err
 		}
 		pod, err := w.pod(v, template)
-		return []shutdown.Pod{pod}, err
+		return append(pods, pod), err
 	}
 	if itemKind, ok := strings.CutSuffix(kind, "List"); ok && !custom {
 		items, err := v.find("items")
 		if err != nil {
 			return nil, err
 		}
-		return podsIn(items, itemKind)
+		return appendPods(pods, items, itemKind)
 	}
 	if kind == "" {
-		return nil, v.child(v.Node, ".kind").errorf("missing; add a line such as kind: Pod")
+		return nil, mistake{v.below("kind"), "missing; add a line such as kind: Pod"}
 	}
 	if meant, ok := textfile.Closest(kind, append(workloadKinds(), "List")); ok && !custom {
-		return nil, v.child(v.Node, ".kind").errorf("%q is not a kind; did you mean %s?", kind, meant)
+		return nil, mistake{v.below("kind"), fmt.Sprintf("%q is not a kind; did you mean %s?", kind, meant)}
 	}
-	return nil, nil
-}
-
-// find follows a path of keys that must be there.
-func (v value) find(path ...string) (value, error) {
-	for _, key := range path {
-		keys, err := v.keys()
-		if err != nil {
-			return v, err
-		}
-		next, ok := keys[key]
-		if !ok {
-			if typed, ok := textfile.Closest(key, slices.Sorted(maps.Keys(keys))); ok {
-				return v, keys[typed].errorf("unknown key; did you mean %s?", key)
-			}
-			return v, v.child(v.Node, "."+key).errorf("missing; add it, or check its indentation")
-		}
-		v = next
-	}
-	return v, nil
+	return pods, nil
 }
 
 func (w workload) pod(object, template value) (shutdown.Pod, error) {
-	var outer metav1.PartialObjectMetadata
-	if err := object.decode(reflect.ValueOf(&outer).Elem()); err != nil {
+	outer, err := decode[struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+	}](object)
+	if err != nil {
 		return shutdown.Pod{}, err
 	}
-	var inner v1.PodTemplateSpec
-	if err := template.decode(reflect.ValueOf(&inner).Elem()); err != nil {
+	inner, err := decode[struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Spec     v1.PodSpec        `json:"spec"`
+	}](template)
+	if err != nil {
 		return shutdown.Pod{}, err
 	}
-	p := &v1.Pod{ObjectMeta: inner.ObjectMeta, Spec: inner.Spec}
-	p.Namespace, p.Name = outer.Namespace, cmp.Or(outer.Name, strings.TrimSuffix(outer.GenerateName, "-"))
+	p := &v1.Pod{ObjectMeta: inner.Metadata, Spec: inner.Spec}
+	p.Namespace = outer.Metadata.Namespace
+	p.Name = cmp.Or(outer.Metadata.Name, strings.TrimSuffix(outer.Metadata.GenerateName, "-"))
 	if p.Name == "" {
-		return shutdown.Pod{}, object.child(object.Node, ".metadata.name").errorf("missing; give the object a name")
+		return shutdown.Pod{}, mistake{object.below("metadata.name"), "missing; give the object a name"}
 	}
 	if err := checkSpec(template, &p.Spec); err != nil {
 		return shutdown.Pod{}, err
@@ -168,49 +152,28 @@ func (w workload) pod(object, template value) (shutdown.Pod, error) {
 
 // checkSpec refuses what the API server would refuse and what would give a wrong plan.
 func checkSpec(template value, spec *v1.PodSpec) error {
-	containers, err := template.find("spec", "containers")
-	if err != nil {
-		return err
-	}
+	const badPolicy = "not a restart policy; write Always, OnFailure or Never"
+	policies := []string{"", "Always", "OnFailure", "Never"}
 	if len(spec.Containers) == 0 {
-		return containers.errorf("empty; list at least one container")
+		containers, err := template.find("spec", "containers")
+		return cmp.Or[error](err, mistake{containers.path, "empty; list at least one container"})
 	}
-	if err := checkPolicy(template, string(spec.RestartPolicy), "spec", "restartPolicy"); err != nil {
-		return err
+	if !slices.Contains(policies, string(spec.RestartPolicy)) {
+		return mistake{template.below("spec.restartPolicy"), badPolicy}
 	}
 	names := map[string]bool{}
-	for _, list := range []struct {
-		key        string
-		containers []v1.Container
-	}{{"initContainers", spec.InitContainers}, {"containers", spec.Containers}} {
-		for i, c := range list.containers {
-			all, err := template.find("spec", list.key)
-			if err != nil {
-				return err
-			}
-			at := all.item(i)
-			if c.Name == "" || names[c.Name] {
-				return at.child(at.Node, ".name").errorf("missing or used twice; give each container a name of its own")
-			}
-			names[c.Name] = true
-			if c.RestartPolicy != nil {
-				if err := checkPolicy(at, string(*c.RestartPolicy), "restartPolicy"); err != nil {
-					return err
-				}
-			}
+	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		at := template.below(fmt.Sprintf("spec.initContainers[%d]", i))
+		if regular := i - len(spec.InitContainers); regular >= 0 {
+			at = template.below(fmt.Sprintf("spec.containers[%d]", regular))
+		}
+		if c.Name == "" || names[c.Name] {
+			return mistake{at + ".name", "missing or used twice; give each container a name of its own"}
+		}
+		names[c.Name] = true
+		if c.RestartPolicy != nil && !slices.Contains(policies, string(*c.RestartPolicy)) {
+			return mistake{at + ".restartPolicy", badPolicy}
 		}
 	}
 	return nil
-}
-
-func checkPolicy(in value, policy string, path ...string) error {
-	switch shutdown.RestartPolicy(policy) {
-	case "", shutdown.RestartAlways, shutdown.RestartOnFailure, shutdown.RestartNever:
-		return nil
-	}
-	at, err := in.find(path...)
-	if err != nil {
-		return err
-	}
-	return at.errorf("not a restart policy; write Always, OnFailure or Never")
 }

@@ -101,22 +101,37 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestUnquotedValuesKeepTheirText(t *testing.T) {
+	pod := read(t, `kind: ConfigMap
+data: {twice: 1, twice: 2}
+--- {kind: Pod, metadata: {name: 007, labels: {version: 1.10, on: yes, empty: }, creationTimestamp: never},
+  spec: {hostNetwork: yes, terminationGracePeriodSeconds: "45", containers: [{name: no, livenessProbe: {exec: {command: [sleep, 1]}}}]}}`)[0]
+	if diff := cmp.Diff(map[string]string{"version": "1.10", "on": "yes", "empty": ""}, pod.Labels); diff != "" {
+		t.Error(diff)
+	}
+	if pod.Name != "007" || !pod.HostNetwork || pod.Grace != 45*time.Second || pod.Containers[0].Name != "no" || !pod.Containers[0].Checked {
+		t.Errorf("got %+v", pod)
+	}
+}
+
 func TestManifestMistakes(t *testing.T) {
 	const head = "kind: Pod\nmetadata: {name: p}\n"
 	for text, want := range map[string]string{
 		"":                                     "no pods here",
 		"kind: Service\n---\nkind: Deploymnet": `document 2: line 3: kind: "Deploymnet" is not a kind; did you mean Deployment?`,
-		"a: b":                                 "document 1: line 1: kind: missing",
-		"a: [":                                 "document 1: yaml: line 1",
-		"&a [*a]":                              "document 1: it is nested too deeply",
-		head + head:                            "document 1: line 3: kind: the key appears twice",
-		head + "spec: {contianers: []}":        "document 1: line 3: spec.contianers: unknown key; did you mean containers?",
-		head + "spec: {}":                      "document 1: line 3: spec.containers: missing",
-		head + "spec: {containers: []}":        "document 1: line 3: spec.containers: empty",
-		head + "spec: {containers: [{}]}":      "document 1: line 3: spec.containers[0].name: missing",
-		head + "spec: {overhead: {cpu: x}}":    "document 1: line 3: spec.overhead.cpu: not a quantity",
-		head + "spec: {priority: high}":        "document 1: line 3: spec.priority: not a whole number",
-		"kind: Job\nspec: {tempalte: {}}":      "document 1: line 2: spec.tempalte: unknown key; did you mean template?",
+		"kind: Job\nspec:\n  a: 1\n  a: 2":     "document 1: line 4: spec.a: the key appears twice",
+		head + "spec:\n  containers:\n  - name: a\n  - name: b\n    restartPolicy: always": "document 1: line 7: spec.containers[1].restartPolicy: not a restart policy",
+		"a: b":                              "document 1: line 1: kind: missing",
+		"a: [":                              "document 1: yaml: line 1",
+		"&a [*a]":                           "document 1: it is nested too deeply",
+		head + head:                         "document 1: line 3: kind: the key appears twice",
+		head + "spec: {contianers: []}":     "document 1: line 3: spec.contianers: unknown key; did you mean containers?",
+		head + "spec: {}":                   "document 1: line 3: spec.containers: missing",
+		head + "spec: {containers: []}":     "document 1: line 3: spec.containers: empty",
+		head + "spec: {containers: [{}]}":   "document 1: line 3: spec.containers[0].name: missing",
+		head + "spec: {overhead: {cpu: x}}": "document 1: line 3: spec.overhead.cpu: not a quantity",
+		head + "spec: {priority: high}":     "document 1: line 3: spec.priority: not a whole number",
+		"kind: Job\nspec: {tempalte: {}}":   "document 1: line 2: spec.tempalte: unknown key; did you mean template?",
 	} {
 		if _, err := ReadManifests("f.yaml", strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), "f.yaml: "+want) {
 			t.Errorf("%q:\n got %v\nwant %s", text, err, want)

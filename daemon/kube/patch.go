@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/lastout/lastout/shutdown"
 )
@@ -96,8 +97,8 @@ func (c *Client) FailPod(ctx context.Context, pod shutdown.Pod) error {
 		}),
 	}
 	return c.callAbout(ctx, "fail", pod, func(ctx context.Context, conn *connection) error {
-		return retryConflicts(func() error {
-			// A node that gets a pod which is gone is told Forbidden; a list is just empty.
+		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			// With a node's credentials, getting a deleted pod is Forbidden, while a list is just empty.
 			var found v1.PodList
 			err := conn.Get().Namespace(pod.Namespace).Resource("pods").
 				Param("fieldSelector", conn.onNode()+",metadata.name="+pod.Name).Do(ctx).Into(&found)
@@ -163,14 +164,4 @@ func isGone(err error) bool {
 		return strings.Contains(err.Error(), "metadata.uid")
 	}
 	return apierrors.IsNotFound(err)
-}
-
-// retryConflicts repeats a read and a write while someone else writes between them.
-func retryConflicts(try func() error) (err error) {
-	for range 5 {
-		if err = try(); !apierrors.IsConflict(err) {
-			break
-		}
-	}
-	return err
 }

@@ -36,8 +36,8 @@ func (c *Client) WatchNodeLabels(ctx context.Context, report func(labels map[str
 
 // WatchDaemonSet reports a DaemonSet's node selector, at first and after each
 // change, until ctx ends. exists is false only on the server's word that it is
-// deleted, never because of an error. A watch that is open outlives the
-// permission that opened it, so it also sees a deletion that takes that away.
+// deleted, never because of an error. "helm uninstall" also deletes our role, but
+// a watch that is already open still sees the DaemonSet go.
 func (c *Client) WatchDaemonSet(ctx context.Context, namespace, name string, report func(exists bool, nodeSelector map[string]string)) {
 	c.follow(ctx, "/apis/apps/v1/namespaces/"+namespace+"/daemonsets", func(*connection) string { return name }, func(set *placed) {
 		if set == nil || set.Metadata.DeletionTimestamp != "" {
@@ -59,7 +59,7 @@ func (c *Client) follow(ctx context.Context, collection string, name func(*conne
 		if err != nil && !failing && ctx.Err() == nil {
 			c.opts.Log.Warn("cannot watch; trying again", "resource", collection, "error", err)
 		}
-		// After a watch's ordinary end, a long pause could miss the last event that we may see.
+		// Reopen soon after a watch's ordinary end: once our role is deleted, no new one opens.
 		if failing = err != nil; failing {
 			sleep(ctx, c.timing.lastRetry)
 		} else {

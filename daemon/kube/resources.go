@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	helpers "k8s.io/component-helpers/resource"
 
 	"github.com/lastout/lastout/shutdown"
 )
@@ -20,70 +21,22 @@ func amount(list v1.ResourceList, name v1.ResourceName) int64 {
 	return quantity.Value()
 }
 
-// peak is the most that a pod's containers need at one time: while the apps run,
-// or while an init container runs beside the native sidecars declared before it.
-func peak(spec *v1.PodSpec, need func(*v1.Container) int64) int64 {
-	var running, starting int64
-	for _, c := range spec.InitContainers {
-		if isNative(&c) {
-			running += need(&c)
-		} else {
-			starting = max(starting, running+need(&c))
-		}
-	}
-	for _, c := range spec.Containers {
-		running += need(&c)
-	}
-	return max(running, starting)
+// requested is the most that a pod's containers ask for at one time.
+func requested(p *v1.Pod) v1.ResourceList {
+	return helpers.AggregateContainerRequests(p, helpers.PodResourcesOptions{})
 }
 
-func requested(spec *v1.PodSpec, name v1.ResourceName) int64 {
-	return peak(spec, func(c *v1.Container) int64 { return amount(c.Resources.Requests, name) })
-}
-
+// requests is what the scheduler sets aside for a pod, also during a resize.
 func requests(p *v1.Pod) shutdown.Requests {
-	effective := func(name v1.ResourceName) int64 {
-		total := peak(&p.Spec, func(c *v1.Container) int64 { return occupied(p, c, name) })
-		if whole := p.Spec.Resources; whole != nil {
-			if _, set := whole.Requests[name]; set {
-				total = amount(whole.Requests, name)
-			}
-		}
-		return total + amount(p.Spec.Overhead, name)
-	}
-	return shutdown.Requests{MilliCPU: effective(v1.ResourceCPU), Memory: effective(v1.ResourceMemory)}
+	total := helpers.PodRequests(p, helpers.PodResourcesOptions{UseStatusResources: true})
+	return shutdown.Requests{MilliCPU: total.Cpu().MilliValue(), Memory: total.Memory().Value()}
 }
 
-// occupied is what the scheduler sets aside for a container: during a resize the
-// larger of the old and the new request, unless the node has refused the new one.
-func occupied(p *v1.Pod, c *v1.Container, name v1.ResourceName) int64 {
-	wanted := amount(c.Resources.Requests, name)
-	for _, statuses := range [][]v1.ContainerStatus{p.Status.ContainerStatuses, p.Status.InitContainerStatuses} {
-		for _, s := range statuses {
-			if s.Name != c.Name || s.Resources == nil {
-				continue
-			}
-			held := max(amount(s.Resources.Requests, name), amount(s.AllocatedResources, name))
-			if resizeRefused(p) {
-				return held
-			}
-			return max(held, wanted)
-		}
-	}
-	return wanted
-}
-
-func resizeRefused(p *v1.Pod) bool {
-	return slices.ContainsFunc(p.Status.Conditions, func(c v1.PodCondition) bool {
-		return c.Type == v1.PodResizePending && c.Reason == v1.PodReasonInfeasible
-	})
-}
-
-func sharedMemory(spec *v1.PodSpec) int64 {
-	if spec.Resources == nil {
+func sharedMemory(p *v1.Pod) int64 {
+	if p.Spec.Resources == nil {
 		return 0
 	}
-	return max(0, amount(spec.Resources.Requests, v1.ResourceMemory)-requested(spec, v1.ResourceMemory))
+	return max(0, amount(p.Spec.Resources.Requests, v1.ResourceMemory)-amount(requested(p), v1.ResourceMemory))
 }
 
 func qos(spec *v1.PodSpec) v1.PodQOSClass {

@@ -3,14 +3,14 @@
 package textfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 )
 
@@ -43,20 +43,17 @@ func Read(r io.Reader) ([]byte, error) {
 	return data, nil
 }
 
-// Decode returns data as UTF-8 with LF line ends and no byte order marks. It
-// understands UTF-16 that starts with a mark, which is what PowerShell writes.
+// Decode returns data as UTF-8. It understands UTF-16 that starts with a byte
+// order mark, which is what PowerShell writes. It drops every mark, since joining
+// files with cat leaves them in the middle.
 func Decode(data []byte) ([]byte, error) {
 	if len(data) > MaxSize {
 		return nil, errTooLarge
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	marks := runes.Predicate(func(r rune) bool { return r == '\ufeff' })
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator, runes.Remove(marks)), data)
 	if err != nil {
-		return nil, fmt.Errorf("save the file as UTF-8: %w", err)
+		return nil, fmt.Errorf("the file is not text (%w); check that it is the right one, and save it as UTF-8", err)
 	}
-	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		return nil, errors.New("the file is not text; check that it is the right one, and save it as UTF-8")
-	}
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	// Joining files with cat leaves their marks at the start of a line.
-	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
+	return text, nil
 }

@@ -21,7 +21,7 @@ import (
 
 const (
 	tick = 2 * time.Second
-	// An attempt that fails late has restarted the kubelet, so attempts thin out.
+	// A failed attempt may have restarted the kubelet, so the wait between attempts doubles.
 	firstRetry, lastRetry = time.Minute, time.Hour
 )
 
@@ -98,7 +98,8 @@ func (a *agent) keep(ctx context.Context) error {
 		case <-ctx.Done():
 		case <-time.After(tick):
 		case <-ended:
-			// It stood by, and the other daemon has gone; or it could not start.
+			// The daemon could not start, or it was waiting for another daemon that has now
+			// gone. A new container starts it again.
 			return a.inPod.err
 		}
 	}
@@ -134,7 +135,7 @@ func (a *agent) reconcile(ctx context.Context) {
 	default:
 		s.err = nil
 	}
-	// Also after a first install that failed: the node is then protected as far as it can be.
+	// With no daemon on the host, even because the install failed, one runs in the pod.
 	if a.node.Installation().Dir == "" && ctx.Err() == nil {
 		a.startInPod(ctx)
 	}

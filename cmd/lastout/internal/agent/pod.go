@@ -74,7 +74,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	api := kube.New(kube.Options{Log: log, Locate: func(context.Context) (string, string, error) { return "", o.NodeName, nil }})
 
-	// The watches outlast ctx, whose end is the moment at which they matter.
+	// The watches outlast ctx: when the pod is told to stop, they tell an uninstall from a restart.
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
 	defer wg.Wait()

@@ -18,7 +18,7 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run",
 		Short: "Run the daemon",
 		Long: `Run the daemon, as lastout.service does. SIGHUP reloads the configuration.
-If that is invalid, the daemon uses the last good one, or else only observes.`,
+If that is invalid, the daemon uses the last good one, or else mode: observe.`,
 		Args: cobra.NoArgs,
 	}
 	config.AddFlags(cmd.Flags())

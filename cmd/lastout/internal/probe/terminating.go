@@ -13,7 +13,7 @@ import (
 // Terminating names the deleted pods that still run a container. Only the API
 // server knows of deletions, so the list is empty if it does not answer.
 func Terminating(ctx context.Context, root, runtimeSocket string, cfg config.Config) ([]string, error) {
-	kubelet, _ := within(ctx, host.New(root, quiet).Kubelet) // the config may make up for it
+	kubelet, _ := within(ctx, host.New(root, quiet).Kubelet) // without it, the config may still name the credentials
 	specs, _ := within(ctx, apiClient(root, cfg, kubelet).List)
 	deleted := map[string]bool{}
 	for _, spec := range specs {
