@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -75,10 +76,7 @@ func (q *eventQueue) allow(uid string, now time.Time) bool {
 // PodEvent queues an event, which is sent while [Client.Watch] runs. It never
 // blocks: what exceeds the pod's rate or the queue is dropped.
 func (c *Client) PodEvent(pod shutdown.Pod, e Event) {
-	uid := pod.APIUID
-	if uid == "" {
-		uid = pod.UID
-	}
+	uid := cmp.Or(pod.APIUID, pod.UID)
 	about := v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(uid)}
 	if now := time.Now(); c.events.allow(pod.UID, now) {
 		select {
@@ -132,7 +130,7 @@ func (c *connection) createEvent(ctx context.Context, e queuedEvent) error {
 	event := v1.Event{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: e.about.Namespace,
+			Namespace: cmp.Or(e.about.Namespace, metav1.NamespaceDefault),
 			Name:      fmt.Sprintf("%s.%x", strings.TrimRight(clip(e.about.Name, maxName), ".-"), e.at.UnixNano()),
 		},
 		InvolvedObject: e.about,
@@ -143,9 +141,6 @@ func (c *connection) createEvent(ctx context.Context, e queuedEvent) error {
 	}
 	if e.Warning {
 		event.Type = v1.EventTypeWarning
-	}
-	if event.Namespace == "" {
-		event.Namespace = metav1.NamespaceDefault
 	}
 	// Events have a limit of their own, and take nothing from that of the patches.
 	return send(ctx, c.Post().Namespace(event.Namespace).Resource("events").Throttle(nil), event).Error()

@@ -6,6 +6,7 @@ package logind
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"sync"
@@ -109,7 +110,7 @@ func (l *Lock) update(edit func(*State)) {
 	before := l.state
 	edit(&l.state)
 	after := l.state
-	sameErr := errorText(before.Err) == errorText(after.Err)
+	sameErr := fmt.Sprint(before.Err) == fmt.Sprint(after.Err)
 	before.Err, after.Err = nil, nil
 	if !sameErr || before != after {
 		poke(l.changed)
@@ -148,13 +149,6 @@ func (l *Lock) release() {
 	l.file = nil
 	l.opts.Log.Info("released the shutdown lock")
 	l.update(func(s *State) { s.Held = false })
-}
-
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
 }
 
 func poke(c chan<- struct{}) {

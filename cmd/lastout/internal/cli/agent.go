@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lastout/lastout/cmd/lastout/internal/agent"
-	"github.com/lastout/lastout/daemon"
 	"github.com/lastout/lastout/daemon/config"
 	"github.com/lastout/lastout/daemon/host"
 )
@@ -20,13 +19,6 @@ func (a *app) agentCommand() *cobra.Command {
 	cmd := group("agent", "What the chart's pod runs", a.agentRunCommand(), a.agentInstallCommand(), a.agentRemoveCommand())
 	cmd.Hidden = true
 	return cmd
-}
-
-func (a *app) agentSettings(cmd *cobra.Command) daemon.Settings {
-	return daemon.Settings{
-		Version: a.version, Root: a.root, RunDir: a.runDir, StateDir: a.stateDir,
-		OwnPodUID: os.Getenv("LASTOUT_POD_UID"), Stderr: cmd.ErrOrStderr(),
-	}
 }
 
 func (a *app) agentRunCommand() *cobra.Command {
@@ -40,7 +32,7 @@ func (a *app) agentRunCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
-		o.Daemon, o.NodeName = a.agentSettings(cmd), os.Getenv("LASTOUT_NODE_NAME")
+		o.Daemon, o.NodeName = a.settings(cmd), os.Getenv("LASTOUT_NODE_NAME")
 		return agent.Run(ctx, o)
 	}
 	return cmd
@@ -54,7 +46,7 @@ func (a *app) agentInstallCommand() *cobra.Command {
 		// An interrupt has to end in a rollback, not half way.
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
-		s := a.agentSettings(cmd)
+		s := a.settings(cmd)
 		s.Source = config.Source{Flags: cmd.Flags()}
 		return agent.Install(ctx, a.host(cmd), s, *dir, host.GateOptions{
 			Out:     cmd.OutOrStdout(),

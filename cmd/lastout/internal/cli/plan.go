@@ -104,12 +104,8 @@ func planFiles(files []string, stdin io.Reader, key string, cfg config.Config, c
 			}
 		}
 	}
-	switch {
-	case len(plans) > 0:
-	case key != "":
+	if len(plans) == 0 {
 		return nil, fmt.Errorf("the manifests hold no pod or workload %q; leave the name out to see them all", key)
-	default:
-		return nil, errors.New("the manifests hold no pod, and no workload with a pod template")
 	}
 	if !cfg.OOM.Enabled {
 		for _, plan := range plans {

@@ -27,11 +27,16 @@ If that is invalid, the daemon uses the last good one, or else mode: observe.`,
 		if os.Getenv("GOGC") == "" {
 			debug.SetGCPercent(gcPercent)
 		}
-		return daemon.Serve(cmd.Context(), daemon.Settings{
-			Version: a.version, Source: config.Source{Flags: cmd.Flags()},
-			Root: a.root, RunDir: a.runDir, StateDir: a.stateDir,
-			OwnPodUID: *podUID, Stderr: cmd.ErrOrStderr(),
-		})
+		s := a.settings(cmd)
+		s.Source, s.OwnPodUID = config.Source{Flags: cmd.Flags()}, *podUID
+		return daemon.Serve(cmd.Context(), s)
 	}
 	return cmd
+}
+
+func (a *app) settings(cmd *cobra.Command) daemon.Settings {
+	return daemon.Settings{
+		Version: a.version, Root: a.root, RunDir: a.runDir, StateDir: a.stateDir,
+		OwnPodUID: os.Getenv("LASTOUT_POD_UID"), Stderr: cmd.ErrOrStderr(),
+	}
 }

@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/lastout/lastout/daemon/config"
@@ -15,12 +16,7 @@ import (
 func Terminating(ctx context.Context, root, runtimeSocket string, cfg config.Config) ([]string, error) {
 	kubelet, _ := within(ctx, host.New(root, quiet).Kubelet) // without it, the config may still name the credentials
 	specs, _ := within(ctx, apiClient(root, cfg, kubelet).List)
-	deleted := map[string]bool{}
-	for _, spec := range specs {
-		if spec.Deleted {
-			deleted[spec.UID] = true
-		}
-	}
+	deleted := slices.DeleteFunc(specs, func(spec shutdown.Pod) bool { return !spec.Deleted })
 	if len(deleted) == 0 {
 		return nil, nil
 	}
@@ -31,8 +27,8 @@ func Terminating(ctx context.Context, root, runtimeSocket string, cfg config.Con
 		return nil, fmt.Errorf("list the runtime's pods: %w", err)
 	}
 	var keys []string
-	for _, spec := range specs {
-		if deleted[spec.UID] && live[spec.UID].Running() {
+	for _, spec := range deleted {
+		if live[spec.UID].Running() {
 			keys = append(keys, spec.Key())
 		}
 	}
