@@ -33,7 +33,8 @@ func Documents(text []byte) iter.Seq2[Document, error] {
 	return func(yield func(Document, error) bool) {
 		decoder := yaml.NewDecoder(bytes.NewReader(text))
 		// Aliases may multiply a file, but not without end.
-		e := expander{room: 100_000 + 4*len(text)}
+		room := 100_000 + 4*len(text)
+		var e expander
 		for e.err == nil {
 			var doc yaml.Node
 			if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
@@ -42,35 +43,52 @@ func Documents(text []byte) iter.Seq2[Document, error] {
 				yield(Document{}, fmt.Errorf("%w; check the quotes, brackets and indentation (no tabs), render any template first, and save the file as UTF-8", err))
 				return
 			}
-			if value := e.expand(doc.Content[0], 0); !yield(Document{value, doc.Content[0]}, e.err) {
+			root := doc.Content[0]
+			if !fits(root, 0, &room) {
+				yield(Document{}, errors.New("it is nested too deeply, or its aliases repeat too much; write the values out"))
+				return
+			}
+			e.anchors = map[*yaml.Node]any{}
+			if value := e.expand(root); !yield(Document{value, root}, e.err) {
 				return
 			}
 		}
 	}
 }
 
-// expander writes out aliases and "<<". The library's own decoding would lose a
+// fits takes the size of n, with its aliases written out, from room.
+func fits(n *yaml.Node, depth int, room *int) bool {
+	if *room--; *room < 0 || depth > maxDepth {
+		return false
+	}
+	if n.Kind == yaml.AliasNode {
+		return fits(n.Alias, depth+1, room)
+	}
+	return !slices.ContainsFunc(n.Content, func(child *yaml.Node) bool { return !fits(child, depth+1, room) })
+}
+
+// expander resolves aliases and "<<". The library's own decoding would lose a
 // scalar's text, refuse a repeated key that nobody reads, and compare each key of
 // a mapping with every other.
 type expander struct {
-	room int // for how many more values
-	err  error
+	// anchors lets the aliases of a value share its memory.
+	anchors map[*yaml.Node]any
+	err     error
 }
 
-func (e *expander) expand(n *yaml.Node, depth int) any {
-	if e.room--; e.room < 0 || depth > maxDepth {
-		e.room, e.err = 0, errors.New("it is nested too deeply, or its aliases repeat too much; write the values out")
-		return nil
-	}
+func (e *expander) expand(n *yaml.Node) any {
 	switch {
 	case n.Kind == yaml.AliasNode:
-		return e.expand(n.Alias, depth+1)
+		if e.anchors[n.Alias] == nil {
+			e.anchors[n.Alias] = e.expand(n.Alias)
+		}
+		return e.anchors[n.Alias]
 	case n.Kind == yaml.MappingNode:
-		return e.mapping(n, depth)
+		return e.mapping(n)
 	case n.Kind == yaml.SequenceNode:
 		list := make([]any, len(n.Content))
 		for i, item := range n.Content {
-			list[i] = e.expand(item, depth+1)
+			list[i] = e.expand(item)
 		}
 		return list
 	case n.ShortTag() == "!!null":
@@ -79,10 +97,10 @@ func (e *expander) expand(n *yaml.Node, depth int) any {
 	return n.Value
 }
 
-func (e *expander) mapping(n *yaml.Node, depth int) map[string]any {
+func (e *expander) mapping(n *yaml.Node) map[string]any {
 	own, merged := map[string]any{}, map[string]any{}
 	for pair := range slices.Chunk(n.Content, 2) {
-		key, value := pair[0], e.expand(pair[1], depth+1)
+		key, value := pair[0], e.expand(pair[1])
 		if earlier, twice := own[key.Value]; twice {
 			own[key.Value] = append(Values(earlier), value)
 		} else if key.ShortTag() != "!!merge" {
@@ -96,6 +114,9 @@ func (e *expander) mapping(n *yaml.Node, depth int) map[string]any {
 				maps.Copy(merged, keys)
 			}
 		}
+	}
+	if len(merged) == 0 {
+		return own
 	}
 	maps.Copy(merged, own)
 	return merged
