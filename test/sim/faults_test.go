@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -16,8 +17,8 @@ type faultKind string
 
 const (
 	crash faultKind = "daemon crash"
-	// crashInStep strikes after the nth action has been saved, and before it takes effect.
-	crashInStep    faultKind = "daemon crash between a save and its action"
+	// crashInAction strikes after the nth action has been saved, and before it takes effect.
+	crashInAction  faultKind = "daemon crash between a save and its action"
 	runtimeErrors  faultKind = "runtime errors"
 	runtimeRestart faultKind = "runtime restart"
 	runtimeHang    faultKind = "runtime hang"
@@ -25,60 +26,74 @@ const (
 	apiDown        faultKind = "lost API events"
 	apiHung        faultKind = "hung API server"
 	apiLate        faultKind = "late API events"
-	clockStep      faultKind = "clock step"
+	clockJump      faultKind = "clock jump"
 	cancelled      faultKind = "cancelled shutdown"
 	fullRunDir     faultKind = "full run directory"
 	fullStateDir   faultKind = "full state directory"
 )
 
-// fault begins at a time; a cancellation's counts from the power-off.
+var faultKinds = []faultKind{
+	crash, crashInAction, runtimeErrors, runtimeRestart, runtimeHang, kubeletRestart,
+	apiDown, apiHung, apiLate, clockJump, cancelled, fullRunDir, fullStateDir,
+}
+
+var (
+	crashes        = []faultKind{crash, crashInAction}
+	runtimeOutages = []faultKind{runtimeErrors, runtimeRestart, runtimeHang}
+	apiFaults      = []faultKind{apiDown, apiHung, apiLate}
+	// callCutters can make a call to the runtime fail, or come late.
+	callCutters = slices.Concat(crashes, runtimeOutages, []faultKind{kubeletRestart})
+	// daemonFaults have no twin on a stock node.
+	daemonFaults = []faultKind{crash, crashInAction, fullRunDir, fullStateDir}
+)
+
+const (
+	// reconnect is the longest that a client waits before it dials a restarted server again.
+	reconnect = 3 * s
+	// recovery is the most that a fault costs beyond its length: a reconnect, and
+	// the kubelet's pause before it tries again.
+	recovery = 14 * s
+)
+
 type fault struct {
 	kind      faultKind
 	at, lasts time.Duration
-	n         int64
-}
-
-func (d dice) fault() fault {
-	f := fault{
-		kind: pick(d, crash, crash, crashInStep, crashInStep, runtimeErrors, runtimeRestart, runtimeHang, kubeletRestart,
-			apiDown, apiHung, apiLate, clockStep, cancelled, fullRunDir, fullStateDir),
-		at: d.upTo(14 * s), lasts: 100*ms + d.upTo(4*s), n: 1 + d.Int64N(8),
-	}
-	switch f.kind {
-	case apiDown, apiHung, apiLate, fullRunDir, fullStateDir:
-		f.at, f.lasts = f.at/3, 5*f.lasts
-	case crashInStep:
-		f.at = 0
-	}
-	return f
+	// n is the action at which crashInAction strikes, or sets the size of a clockJump.
+	n int64
 }
 
 func (r *run) inject(f fault) {
-	if f.kind == cancelled {
-		f.at += r.powerAt
-	}
-	if !r.sleep(f.at) {
+	if r.side == stock && slices.Contains(daemonFaults, f.kind) || !r.sleep(f.at) {
 		return
 	}
+	if f.kind == crashInAction {
+		r.fuse.Store(f.n)
+		select {
+		case <-r.blown:
+		case <-r.ctx.Done():
+			return
+		}
+	}
+	from := r.now()
+	r.strike(f)
+	r.note(func(rec *record) { rec.strikes = append(rec.strikes, strike{f.kind, from, r.now()}) })
+}
+
+// strike returns when the fault, or the scenario, is over.
+func (r *run) strike(f fault) {
 	during := func(begin, end func()) {
 		begin()
 		r.sleep(f.lasts)
 		end()
 	}
 	switch f.kind {
-	case crash:
+	case crash, crashInAction:
 		r.crash(f.lasts)
-	case crashInStep:
-		r.fuse.Store(f.n)
-		select {
-		case <-r.blown:
-			r.crash(f.lasts)
-		case <-r.ctx.Done():
-		}
 	case runtimeErrors:
 		during(func() { r.failing.Store(true) }, func() { r.failing.Store(false) })
 	case runtimeRestart:
 		r.Runtime.Restart(f.lasts)
+		time.Sleep(f.lasts)
 	case runtimeHang:
 		during(func() { r.Runtime.Hang(true) }, func() { r.Runtime.Hang(false) })
 	case kubeletRestart:
@@ -89,9 +104,11 @@ func (r *run) inject(f fault) {
 		during(func() { r.API.SetMode(kit.APIHung) }, func() { r.API.SetMode(kit.APIUp) })
 	case apiLate:
 		r.API.SetLag(f.lasts)
-	case clockStep:
+		r.sleep(never)
+	case clockJump:
 		r.Runtime.StepClock(time.Duration(2*f.n-9) * time.Hour)
 	case cancelled:
+		// This comes too late for a stock node, which nothing holds up.
 		r.Machine.Cancel()
 		close(r.withdrawn)
 	case fullRunDir:
@@ -101,14 +118,35 @@ func (r *run) inject(f fault) {
 	}
 }
 
-// crash restarts the daemon. Once systemd has begun to stop units, it restarts none.
+// crash stops the daemon, and systemd starts it again unless it has begun to stop units by then.
 func (r *run) crash(down time.Duration) {
-	select {
-	case r.supervisor <- struct{}{}:
-		r.Restart(down)
-		<-r.supervisor
-	case <-r.ctx.Done():
+	supervise := func(act func()) {
+		select {
+		case r.supervisor <- struct{}{}:
+			act()
+			<-r.supervisor
+		case <-r.ctx.Done():
+		}
 	}
+	supervise(r.Stop)
+	r.sleep(down)
+	supervise(func() {
+		if !r.DaemonUp() {
+			r.Start()
+		}
+	})
+}
+
+// faultsEnd is when the last fault with a set time is over.
+func (sc scenario) faultsEnd() time.Duration {
+	end := latestTrigger
+	for _, f := range sc.faults {
+		if f.kind == cancelled {
+			f.at += 30 * s // a wave may still wait for volumes
+		}
+		end = max(end, f.at+f.lasts)
+	}
+	return end
 }
 
 // before sees each call that reaches the runtime.

@@ -11,34 +11,6 @@ import (
 
 // Each of these is a fault that the simulation once found, cut down to what matters.
 
-func deaf(name string) container {
-	return container{Container: fake.Container{Name: name, IgnoreTerm: true}}
-}
-
-func (c container) exec(takes time.Duration) container {
-	c.PreStop, c.HookTakes = &shutdown.Hook{Kind: shutdown.HookExec, Command: []string{"/hook"}}, takes
-	return c
-}
-
-func (c container) sleeps(d time.Duration) container {
-	c.PreStop = &shutdown.Hook{Kind: shutdown.HookSleep, Sleep: d}
-	return c
-}
-
-func (c container) asNative() container {
-	c.native = true
-	return c
-}
-
-// onePod has a container to a tier, and a grace of 10 s. A liveness kill hits the first.
-func onePod(trigger trigger, power power, faults []fault, containers ...container) scenario {
-	p := &pod{name: "web", grace: 10 * s, trigger: trigger, victim: containers[0]}
-	for _, c := range containers {
-		p.tiers = append(p.tiers, []container{c})
-	}
-	return scenario{gate: true, pods: []*pod{p}, power: power, powerAt: s, budget: 100 * s, faults: faults}
-}
-
 func TestAHookThatUsesTheWholeGraceEarnsOneFloor(t *testing.T) {
 	simulate(t, onePod(deletion, staysOn, nil, deaf("app").exec(time.Hour), deaf("proxy")))
 }
@@ -54,14 +26,14 @@ func TestNativeSidecarsThatWaitedOutTheGraceEarnOneFloor(t *testing.T) {
 }
 
 func TestASignalThatAFaultDelayedStillGetsItsFloor(t *testing.T) {
-	for _, f := range []fault{{kind: runtimeErrors, at: s / 2, lasts: 8 * s}, {kind: crashInStep, lasts: 9 * s, n: 1}} {
+	for _, f := range []fault{{kind: runtimeErrors, at: s / 2, lasts: 8 * s}, {kind: crashInAction, lasts: 9 * s, n: 1}} {
 		simulate(t, onePod(nothing, fenced, []fault{f}, deaf("app"), deaf("proxy")))
 	}
 }
 
 func TestInterruptionsDoNotShortenASleepHook(t *testing.T) {
-	crashes := []fault{{kind: crash, at: 2 * s, lasts: ms}, {kind: crash, at: 3 * s, lasts: ms}, {kind: crash, at: 4 * s, lasts: ms}}
-	simulate(t, onePod(nothing, fenced, crashes, deaf("app").sleeps(7*s)))
+	faults := []fault{{kind: crash, at: 2 * s, lasts: ms}, {kind: crash, at: 3 * s, lasts: ms}, {kind: crash, at: 4 * s, lasts: ms}}
+	simulate(t, onePod(nothing, fenced, faults, deaf("app").sleeps(7*s)))
 }
 
 func TestADaemonThatCannotListPodsYetDoesNotLetTheMachineGo(t *testing.T) {

@@ -2,11 +2,12 @@ package sim
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
+	"github.com/lastout/lastout/daemon"
 	fake "github.com/lastout/lastout/internal/fakeruntime"
 	"github.com/lastout/lastout/shutdown"
 	"github.com/lastout/lastout/test/internal/kit"
@@ -26,6 +27,7 @@ const (
 	liveness  trigger = "liveness"
 	jobDone   trigger = "job"
 	essential trigger = "essential"
+	arrival   trigger = "arrival" // the pod is scheduled, and the kubelet starts it
 )
 
 // power is how the node goes down.
@@ -36,7 +38,7 @@ const (
 	fenced      power = "fence"
 	evicting    power = "evict"
 	kubeletLock power = "kubelet's lock"
-	bypassed    power = "bypassing logind"
+	direct      power = "direct" // a shutdown that does not pass through logind
 	sharedUnit  power = "shared unit"
 )
 
@@ -48,8 +50,15 @@ type scenario struct {
 	pods        []*pod
 	power       power
 	powerAt     time.Duration
-	budget      time.Duration
-	faults      []fault
+	// nodeGrace is the config's node.grace.
+	nodeGrace time.Duration
+	// delayCap, if not 0, is a site's limit on logind's delay.
+	delayCap time.Duration
+	// unordered says that systemd stops the containers without waiting for the daemon.
+	unordered bool
+	faults    []fault
+	// sabotage, if set, makes lastout misbehave, to test the judge.
+	sabotage func(*testing.T, *daemon.Parts)
 }
 
 // pod holds its own account of the order, so that the planner is not its own judge.
@@ -64,6 +73,10 @@ type pod struct {
 	at      time.Duration
 	victim  container // of a liveness kill
 	refused bool      // by a disruption budget
+	// workCode is the exit code of a Job's apps when their work is over.
+	workCode int32
+	// sidecarFails makes a Job's first sidecar exit 1 before then.
+	sidecarFails bool
 }
 
 type container struct {
@@ -71,91 +84,25 @@ type container struct {
 	native, deferred bool
 }
 
-type dice struct{ *rand.Rand }
-
-func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
-
-func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
-
-func (d dice) upTo(limit time.Duration) time.Duration {
-	return time.Duration(d.Int64N(int64(limit/ms))) * ms
-}
-
-func newScenario(seed uint64) scenario {
-	d := dice{rand.New(rand.NewPCG(seed, 0))}
-	sc := scenario{
-		flavor: pick(d, fake.Containerd, fake.CRIO), reportDelay: pick(d, 0, 700*ms, 1700*ms), gate: !d.oneIn(4),
-		power:   pick(d, staysOn, staysOn, staysOn, staysOn, fenced, fenced, fenced, evicting, evicting, kubeletLock, bypassed, sharedUnit),
-		powerAt: d.upTo(8 * s), budget: pick(d, 100*s, 300*s),
-	}
-	if sc.power == kubeletLock {
-		sc.budget = 100 * s // the kubelet's graces are not ours to shrink
-	}
-	for i := range 1 + d.IntN(4) {
-		sc.pods = append(sc.pods, d.pod(fmt.Sprint("pod", i), sc.power))
-	}
-	for range pick(d, 0, 1, 1, 1, 2, 2, 3) {
-		f := d.fault()
-		cancellable := sc.power == fenced || sc.power == evicting
-		if sc.has(f.kind) && f.kind != crash || f.kind == cancelled && !cancellable {
-			continue
-		}
-		sc.faults = append(sc.faults, f)
-	}
-	return sc
-}
-
-func (d dice) pod(name string, power power) *pod {
-	p := &pod{
-		name: name, grace: pick(d, 3*s, 6*s, 10*s, 20*s), wave: pick(d, 0, 0, 1, 2), at: d.upTo(5 * s), refused: d.oneIn(4),
-		trigger: pick(d, nothing, deletion, deletion, deletion, eviction, eviction, liveness, jobDone, essential),
-	}
-	// A real kubelet never stops a pod in the middle of a liveness kill.
-	if power != staysOn && !d.oneIn(3) || (power == kubeletLock || power == evicting) && p.trigger == liveness {
-		p.trigger = nothing
-	}
-	regular, natives := d.IntN(3), pick(d, 0, 0, 1, 2)
-	if p.trigger == jobDone {
-		regular, natives = max(regular, 1), 0 // the kubelet stops a Job's native sidecars
-	}
-	for tier := range 1 + regular + natives {
-		native, size := tier > regular, pick(d, 1, 1, 2)
-		if native {
-			size = 1
-		}
-		var members []container
-		for i := range size {
-			c := d.container(fmt.Sprintf("c%d%c", tier, 'a'+i), p.grace/time.Duration(min(tier, 1)*2+1))
-			c.native, c.deferred = native, tier > 0 && c.hook(shutdown.HookExec) && d.oneIn(2)
-			members = append(members, c)
-		}
-		p.tiers = append(p.tiers, members)
-	}
-	if d.oneIn(3) {
-		p.reserve = pick(d, s, 4*s, 8*s)
-	}
-	p.victim = pick(d, slices.Concat(p.tiers...)...)
-	return p
-}
-
-func (d dice) container(name string, span time.Duration) container {
-	c := fake.Container{Name: name, Drain: d.upTo(span), IgnoreTerm: d.oneIn(5)}
-	switch d.IntN(9) {
-	case 0, 1:
-		c.PreStop = &shutdown.Hook{Kind: shutdown.HookExec, Command: []string{"/hook"}}
-		c.HookTakes, c.HookFails = pick(d, d.upTo(span), d.upTo(span), time.Hour), d.oneIn(4)
-	case 2:
-		c.PreStop = &shutdown.Hook{Kind: shutdown.HookSleep, Sleep: d.upTo(span).Truncate(s) + s}
-	case 3:
-		// It names no port, so when the daemon runs it, it fails without leaving fake time.
-		c.PreStop = &shutdown.Hook{Kind: shutdown.HookHTTP, HTTP: &shutdown.HTTPGet{}}
-	}
-	return container{Container: c}
-}
-
 func (c container) hook(kind shutdown.HookKind) bool {
 	return c.PreStop != nil && c.PreStop.Kind == kind
 }
+
+// pause is the length of a hook that the runtime does not see.
+func (c container) pause() time.Duration {
+	switch {
+	case c.hook(shutdown.HookSleep):
+		return c.PreStop.Sleep
+	case c.hook(shutdown.HookHTTP):
+		return kit.HTTPHookTakes
+	}
+	return 0
+}
+
+// hookTakes is the length of a preStop hook of any kind.
+func (c container) hookTakes() time.Duration { return c.HookTakes + c.pause() }
+
+func (p *pod) containers() []container { return slices.Concat(p.tiers...) }
 
 func (p *pod) uid() string { return "uid-" + p.name }
 
@@ -194,12 +141,14 @@ func (p *pod) manifest() kit.Pod {
 			spec.Priority = 2_000_000_000
 		}
 		if p.trigger == jobDone {
-			if spec.RestartPolicy = shutdown.RestartNever; p.wave == 0 {
+			spec.RestartPolicy = shutdown.RestartNever
+			if p.wave == 0 {
 				spec.Owner.Kind = "Job"
 			}
 		}
 		for i := range spec.Containers {
-			spec.Containers[i].Checked = p.trigger == liveness && spec.Containers[i].Name == p.victim.Name
+			probed := p.trigger == liveness && spec.Containers[i].Name == p.victim.Name
+			spec.Containers[i].Checked = probed || out.Containers[i].PostStartTakes > 0
 		}
 	}
 	return out
@@ -218,19 +167,41 @@ func (sc scenario) count(kinds ...faultKind) (n int) {
 
 func (sc scenario) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%v, exits reported after %v, gate %t, power: %s at %v within %v\n", sc.flavor, sc.reportDelay, sc.gate, sc.power, sc.powerAt, sc.budget)
+	fmt.Fprintf(&b, "%v, exits reported after %v, gate %t\n", sc.flavor, sc.reportDelay, sc.gate)
+	fmt.Fprintf(&b, "power: %s at %v, node.grace %v, delay cap %v, unordered scopes %t\n", sc.power, sc.powerAt, sc.nodeGrace, sc.delayCap, sc.unordered)
 	for _, f := range sc.faults {
 		fmt.Fprintf(&b, "fault: %s at %v for %v (n=%d)\n", f.kind, f.at, f.lasts, f.n)
 	}
 	for _, p := range sc.pods {
-		fmt.Fprintf(&b, "%s: %s at %v, grace %v, reserve %v, wave %d, probed %s, refused %t\n", p.name, p.trigger, p.at, p.grace, p.reserve, p.wave, p.victim.Name, p.refused)
-		for _, c := range slices.Concat(p.tiers...) {
-			fmt.Fprintf(&b, "  %s/%s: drain %v, deaf %t, native %t", p.name, c.Name, c.Drain, c.IgnoreTerm, c.native)
-			if c.PreStop != nil {
-				fmt.Fprintf(&b, ", %s hook of %v, deferred %t", c.PreStop.Kind, c.HookTakes+c.PreStop.Sleep, c.deferred)
-			}
-			b.WriteString("\n")
+		fmt.Fprintf(&b, "%s: %s at %v, grace %v, reserve %v, wave %d", p.name, p.trigger, p.at, p.grace, p.reserve, p.wave)
+		switch {
+		case p.trigger == liveness:
+			fmt.Fprintf(&b, ", probed %s", p.victim.Name)
+		case p.trigger == jobDone:
+			fmt.Fprintf(&b, ", work's code %d, sidecar fails %t", p.workCode, p.sidecarFails)
+		}
+		fmt.Fprintf(&b, ", eviction refused %t\n", p.refused)
+		for _, c := range p.containers() {
+			fmt.Fprintf(&b, "  %s/%s: %v\n", p.name, c.Name, c)
 		}
 	}
 	return b.String()
+}
+
+func (c container) String() string {
+	traits := []string{fmt.Sprintf("drain %v, code %d", c.Drain, c.ExitCode)}
+	add := func(when bool, trait string) {
+		if when {
+			traits = append(traits, trait)
+		}
+	}
+	add(c.IgnoreTerm, "deaf")
+	add(c.BehindShell, "behind a shell")
+	add(c.native, "native")
+	add(c.PostStartTakes > 0, fmt.Sprint("postStart of ", c.PostStartTakes))
+	if c.PreStop != nil {
+		add(true, fmt.Sprintf("%s hook of %v", c.PreStop.Kind, c.hookTakes()))
+	}
+	add(c.deferred, "deferred")
+	return strings.Join(traits, ", ")
 }

@@ -24,7 +24,8 @@ type Machine struct {
 	unordered bool
 	stopping  bool
 	fenced    bool
-	proceed   func() // lets the pending shutdown go ahead
+	expiry    *time.Timer // of the last fence
+	proceed   func()      // lets the pending shutdown go ahead
 }
 
 func newMachine(kubelet *Kubelet, gate bool) *Machine {
@@ -135,9 +136,14 @@ func (m *Machine) ScopesOrdered() bool {
 	return !m.unordered
 }
 
-// Fence implements daemon.Host.
-func (m *Machine) Fence(context.Context, string, time.Duration) error {
+// Fence implements daemon.Host. The kubelet starts again when the fence expires.
+func (m *Machine) Fence(_ context.Context, _ string, expiry time.Duration) error {
 	m.setFenced(true)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.stopping {
+		m.expiry = time.AfterFunc(expiry, func() { m.setFenced(false) })
+	}
 	return nil
 }
 
@@ -150,6 +156,9 @@ func (m *Machine) Unfence(context.Context, string) error {
 func (m *Machine) setFenced(fenced bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.expiry != nil {
+		m.expiry.Stop()
+	}
 	m.fenced = fenced
 	if fenced {
 		m.kubelet.Stop()

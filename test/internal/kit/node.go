@@ -139,6 +139,7 @@ func (n *Node) Reload(text string) {
 // Close ends everything.
 func (n *Node) Close() {
 	n.Machine.SetStopping(false)
+	n.Machine.setFenced(true)
 	n.Kubelet.close()
 	n.Stop()
 	n.Runtime.Close()

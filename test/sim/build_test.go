@@ -1,0 +1,52 @@
+package sim
+
+import (
+	"time"
+
+	fake "github.com/lastout/lastout/internal/fakeruntime"
+	"github.com/lastout/lastout/shutdown"
+)
+
+// These build small scenarios by hand.
+
+func drains(name string, d time.Duration) container {
+	return container{Container: fake.Container{Name: name, Drain: d}}
+}
+
+func deaf(name string) container {
+	return container{Container: fake.Container{Name: name, IgnoreTerm: true}}
+}
+
+func (c container) exec(takes time.Duration) container {
+	c.PreStop, c.HookTakes = &shutdown.Hook{Kind: shutdown.HookExec, Command: []string{"/hook"}}, takes
+	return c
+}
+
+func (c container) sleeps(d time.Duration) container {
+	c.PreStop = &shutdown.Hook{Kind: shutdown.HookSleep, Sleep: d}
+	return c
+}
+
+func (c container) asNative() container {
+	c.native = true
+	return c
+}
+
+func (c container) defers() container {
+	c.deferred = true
+	return c
+}
+
+func (c container) behindShell() container {
+	c.BehindShell = true
+	return c
+}
+
+// onePod has a container to a tier, and a grace of 10 s. A liveness kill hits the first.
+func onePod(trigger trigger, power power, faults []fault, containers ...container) scenario {
+	p := &pod{name: "web", grace: 10 * s, trigger: trigger, victim: containers[0]}
+	for _, c := range containers {
+		p.tiers = append(p.tiers, []container{c})
+	}
+	return scenario{gate: true, pods: []*pod{p}, power: power, powerAt: s, nodeGrace: 100 * s, faults: faults}
+}

@@ -1,0 +1,203 @@
+package sim
+
+import (
+	"slices"
+	"time"
+)
+
+// podCase is one pod on both twins, with the times that were promised to it.
+type podCase struct {
+	*trial
+	p                 *pod
+	podOurs, podStock *podRecord
+	members           []member
+	// cause is the first event that may stop the whole pod on the node with lastout.
+	cause time.Duration
+	// begin is when its grace began there, at the earliest.
+	begin time.Duration
+	// byKubelet is set if the kubelet may be the one that stops it.
+	byKubelet bool
+}
+
+// member is a container, and what its first instance saw on each twin.
+type member struct {
+	container
+	tier        int
+	ours, stock *life
+}
+
+func (tr *trial) newCase(p *pod) *podCase {
+	c := &podCase{trial: tr, p: p, podOurs: tr.ours.pod(p.name), podStock: tr.stock.pod(p.name), cause: never}
+	for tier, containers := range p.tiers {
+		for _, container := range containers {
+			c.members = append(c.members, member{container, tier, c.podOurs.first(container), c.podStock.first(container)})
+		}
+	}
+	if p.trigger == arrival && tr.has(cancelled) {
+		// The kubelet goes on with the start when it is back. The shutdown never met those containers.
+		stopped := c.firstTouch()
+		for i, m := range c.members {
+			if m.ours.start > stopped {
+				c.members[i].ours = newLife()
+			}
+		}
+	}
+	removed := p.trigger == deletion || p.trigger == eviction
+	c.byKubelet = removed || tr.power == kubeletLock || c.mayBeEvicted()
+	if removed || p.trigger == jobDone || p.trigger == essential && tr.gate {
+		c.cause = p.at
+	}
+	if tr.power == kubeletLock || tr.drivesNode() {
+		c.cause = min(c.cause, tr.powerAt)
+	}
+	// The kubelet's count starts with the deletion, and a liveness kill can hide
+	// the first sign. Otherwise that sign shows when the pod's wave began.
+	c.begin = c.cause
+	if !removed && !c.podOurs.probeFailed {
+		c.begin = max(c.cause, c.firstSign(withLastout)-c.signDelay())
+	}
+	return c
+}
+
+// signDelay is the most by which faults can have delayed the first sign of the pod's stop.
+func (c *podCase) signDelay() (delay time.Duration) {
+	for _, st := range c.ours.strikes {
+		if slices.Contains(callCutters, st.kind) && st.from <= c.firstTouch() {
+			delay += st.to - st.from + reconnect
+			if c.byKubelet {
+				delay += recovery
+			}
+		}
+	}
+	return delay
+}
+
+func (m member) on(side side) *life {
+	if side == withLastout {
+		return m.ours
+	}
+	return m.stock
+}
+
+// firstSign is when the pod's stop shows first. A hook that the runtime does not
+// see is taken to have run in full before the container's signal.
+func (c *podCase) firstSign(side side) time.Duration {
+	first := never
+	for _, m := range c.members {
+		if l := m.on(side); !c.probed(m) {
+			first = min(first, l.touched(), l.termAll)
+			if l.term != never {
+				first = min(first, l.term-m.pause())
+			}
+		}
+	}
+	return first
+}
+
+// firstTouch is when the kubelet or lastout first acted on the pod, with lastout.
+func (c *podCase) firstTouch() time.Duration {
+	first := never
+	for _, m := range c.members {
+		if !c.probed(m) {
+			first = min(first, m.ours.touched())
+		}
+	}
+	return first
+}
+
+// tierEnd is when a tier's last member exited, with lastout.
+func (c *podCase) tierEnd(tier int) (end time.Duration) {
+	for _, m := range c.members {
+		if m.tier == tier && m.ours.start != never {
+			end = max(end, m.ours.exit)
+		}
+	}
+	return end
+}
+
+func (c *podCase) end() (end time.Duration) {
+	for tier := range c.p.tiers {
+		end = max(end, c.tierEnd(tier))
+	}
+	return end
+}
+
+// deadline is the earliest that the pod's grace can be over.
+func (c *podCase) deadline() time.Duration {
+	if c.mayBeEvicted() {
+		// An eviction gives the pod what its wave has, in whole seconds.
+		return min(c.begin+c.p.grace, c.waveEnd(0)-floor-s)
+	}
+	return c.begin + c.p.grace
+}
+
+// kept is the part of the reserve that belongs to the tiers after this one.
+func (c *podCase) kept(tier int) time.Duration {
+	sidecars := time.Duration(len(c.p.tiers) - 1)
+	if sidecars == 0 {
+		return 0
+	}
+	if c.blind() && c.p.tiers[tier][0].native {
+		tier = 0
+	}
+	// Tiers that had gone before lastout took the pod over get no share.
+	sharing := sidecars
+	for earlier := 1; earlier < tier; earlier++ {
+		if c.tierEnd(earlier) <= max(c.tierEnd(0), c.begin) {
+			sharing--
+		}
+	}
+	return c.p.anyReserve() * (sidecars - time.Duration(tier)) / sharing
+}
+
+// tierDeadline is the earliest that a tier's time can be up.
+func (c *podCase) tierDeadline(tier int) time.Duration { return c.deadline() - c.kept(tier) }
+
+// hurried is the earliest that a wave short of time may signal the pod's containers
+// out of turn, or cut their hooks.
+func (c *podCase) hurried() time.Duration {
+	if !c.drivesNode() {
+		return never
+	}
+	return c.waveEnd(c.p.wave) - floor - c.p.anyReserve()
+}
+
+// comparable reports whether a container ran on both twins, and went on to meet the same events.
+func (c *podCase) comparable(m member) bool {
+	return m.ours.start != never && m.stock.start != never && c.podOurs.failedStarts+c.podStock.failedStarts == 0
+}
+
+// probed reports whether a liveness kill stops this container, on terms of its own.
+func (c *podCase) probed(m member) bool {
+	return c.podOurs.probeFailed && m.Name == c.p.victim.Name
+}
+
+// blind reports whether lastout may lack the pod's spec, because the API server
+// was failing when the pod came or when the daemon had lost its files. lastout then knows
+// neither its wave nor its native sidecars, and says so.
+func (c *podCase) blind() bool {
+	return c.p.trigger == arrival && c.ours.struck(c.p.at, c.p.at, apiFaults...) || c.amnesia() && c.has(apiFaults...)
+}
+
+func (c *podCase) mayBeEvicted() bool {
+	return c.power == evicting && c.gate && c.drivesNode() && c.p.wave == 0 && c.p.trigger != jobDone
+}
+
+// ungated reports whether the kubelet stops the pod with calls that go straight to the runtime.
+func (c *podCase) ungated() bool { return c.byKubelet && !c.gate }
+
+// outages reports whether there are faults during which no signal can be sent.
+func (sc scenario) outages() bool { return sc.has(crashes...) || sc.has(runtimeOutages...) }
+
+// cutsCalls reports whether any call to the runtime can be lost or late.
+func (sc scenario) cutsCalls() bool { return sc.has(callCutters...) }
+
+// amnesia is a crash with nowhere to have saved: the next daemon knows no deadline.
+func (sc scenario) amnesia() bool { return sc.has(crashes...) && sc.has(fullRunDir) }
+
+// struck reports whether one of these faults was in force at some time between from and to.
+func (rec *record) struck(from, to time.Duration, kinds ...faultKind) bool {
+	return slices.ContainsFunc(rec.strikes, func(st strike) bool {
+		return slices.Contains(kinds, st.kind) && st.from <= to && st.to >= from
+	})
+}

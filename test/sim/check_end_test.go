@@ -1,0 +1,76 @@
+package sim
+
+import (
+	"slices"
+	"time"
+)
+
+// checkEnd: a pod is gone by its deadline, and its apps leave the reserve alone.
+func (c *podCase) checkEnd(m member) {
+	l, due := m.ours, c.due()
+	switch {
+	case due == never:
+	case l.exit > due+floor && l.termAll > due+floor:
+		c.object("late", m, "ran until %v, past %v", l.exit, due+floor)
+	// The reserve holds where no hook shrinks it, and there is evidence that the pod is stopping.
+	case m.tier == 0 && c.p.trigger != eviction && c.power == staysOn && !c.ungated() && len(c.faults) == 0 &&
+		!slices.ContainsFunc(c.p.tiers[0], func(app container) bool { return app.PreStop != nil }):
+		if limit := max(due-c.kept(0), l.term+floor); l.exit > limit && l.term != never {
+			c.object("reserve", m, "ran until %v, past the apps' deadline of %v", l.exit, limit)
+		}
+	}
+}
+
+// due is the latest that the pod's grace may be over, or never if it need not stop.
+func (c *podCase) due() time.Duration {
+	begin := never
+	switch p := c.p; {
+	case p.trigger == deletion || p.trigger == eviction:
+		begin = p.at + s // the kubelet rounds what a hook took down to whole seconds
+		if c.power != staysOn && c.power != kubeletLock && (c.firstTouch() > c.powerAt-tick || !c.gate || c.unannounced()) {
+			begin = never // the fence came before lastout was sure of this stop, so it waits for its wave
+		}
+	case p.trigger == essential && c.cutsCalls() && c.firstTouch() == never:
+		// The gate was not in use at the time. It catches the kubelet's restart instead.
+	case (p.trigger == jobDone || p.trigger == essential) && c.gate && c.power == staysOn:
+		begin = p.at + c.reportDelay + s
+	}
+	if c.power == kubeletLock && c.p.trigger != arrival {
+		begin = min(begin, c.powerAt+s)
+	}
+	if c.drivesNode() && c.roomy() && !c.has(cancelled) {
+		begin = min(begin, c.waveDue())
+	}
+	if begin == never {
+		return never
+	}
+	due := begin + c.p.grace + tick
+	if c.byKubelet && c.drivesNode() && due+floor > c.powerAt {
+		due = max(due, c.powerAt+tick) // the fence cuts the kubelet's calls off, and the floor begins again
+	}
+	if c.cutsCalls() {
+		for _, f := range c.faults {
+			due += f.lasts + recovery
+		}
+		if c.amnesia() || c.has(kubeletRestart) || c.byKubelet && c.outages() {
+			due += c.p.grace // a kubelet that tries again gives the whole grace afresh
+		}
+	}
+	return due
+}
+
+// waveDue is the latest that the pod's wave may begin.
+func (c *podCase) waveDue() time.Duration {
+	due := c.powerAt
+	// A new pod that a fault hid from lastout's list is found after the wave that is running.
+	hidden := c.p.trigger == arrival && c.outages()
+	for _, other := range c.cases {
+		if other.p.wave < c.p.wave || hidden && other != c {
+			due = max(due, other.end())
+		}
+	}
+	if c.power == evicting && c.gate {
+		due += 30 * s // a wave waits for the evicted pods to leave the API server
+	}
+	return min(due+handOver, never)
+}

@@ -1,0 +1,57 @@
+package sim
+
+import (
+	"slices"
+	"time"
+)
+
+// checkOrder: a sidecar is signalled when the tiers before it have exited, and
+// sooner only if the pod's or the wave's time is up.
+func (c *podCase) checkOrder(m member) {
+	// A daemon that has lost its record takes the kubelet's remaining calls for restarts.
+	if m.tier == 0 || c.ungated() || c.byKubelet && c.amnesia() || c.evidenceLost(m) || c.blind() {
+		return
+	}
+	var turn time.Duration
+	for _, earlier := range c.members {
+		if earlier.tier < m.tier && earlier.ours.start <= m.ours.term && (!c.probed(earlier) || c.power == staysOn) {
+			turn = max(turn, earlier.ours.exit)
+		}
+	}
+	timeUp := c.deadline()
+	if c.guessed() {
+		timeUp -= c.kept(0)
+	}
+	timeUp = min(timeUp, c.hurried()) - tick
+	l := m.ours
+	if l.term < min(turn, timeUp) {
+		c.object("order", m, "was signalled at %v; those before it ran until %v, with time until %v", l.term, turn, timeUp)
+	}
+	if m.deferred && l.hook < min(turn, timeUp) {
+		c.object("order", m, "had its deferred hook run at %v, before its turn at %v", l.hook, turn)
+	}
+	// Native sidecars may be left to the kubelet, which learns of exits late.
+	prompt := m.PreStop == nil && !m.native && !c.cutsCalls() && c.p.trigger != liveness
+	if prompt && c.members[0].ours.term != never && l.term != never && l.term > turn+s {
+		c.object("gap", m, "was signalled at %v, though its turn came at %v", l.term, turn)
+	}
+}
+
+// unannounced reports whether the API server may not tell that the pod is stopping.
+func (c *podCase) unannounced() bool {
+	return c.p.trigger == eviction || c.power == kubeletLock || c.has(apiFaults...)
+}
+
+// guessed reports whether a sidecar's call can be the only sign of the pod's stop,
+// because every app is in a hook that does not cross the gate. lastout then holds
+// the sidecar for a bounded time.
+func (c *podCase) guessed() bool {
+	return c.byKubelet && c.unannounced() && !slices.ContainsFunc(c.p.tiers[0], func(app container) bool { return app.pause() == 0 })
+}
+
+// evidenceLost reports whether lastout can miss that the whole pod is stopping. Say
+// the kubelet evicts a pod with one app, and a crash cuts that app's call off. The
+// sidecar's call then comes alone, and looks like a liveness kill.
+func (c *podCase) evidenceLost(m member) bool {
+	return c.byKubelet && c.unannounced() && len(c.p.tiers[0]) == 1 && c.ours.struck(c.cause, m.ours.term, callCutters...)
+}

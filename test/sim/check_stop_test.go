@@ -1,0 +1,114 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/lastout/lastout/shutdown"
+	"github.com/lastout/lastout/test/internal/kit"
+)
+
+// checkStop checks what lastout promises each pod beyond being no worse than stock.
+func (c *podCase) checkStop() {
+	c.checkOnce()
+	if c.podOurs.failedStarts > 0 {
+		return // the kubelet stopped a container on its own account
+	}
+	c.checkInterrupted()
+	for _, m := range c.members {
+		switch {
+		case m.ours.start == never:
+		case c.probed(m):
+			c.checkLivenessKill(m)
+		case m.ours.touched() < min(c.cause, m.ours.termAll):
+			c.object("bystander", m, "was touched at %v, when nothing was stopping its pod", m.ours.touched())
+		case c.ungated() && c.cutsCalls():
+			// When a call of its own fails, a stock kubelet kills the pod at once.
+		default:
+			c.checkKill(m)
+			c.checkHook(m)
+			c.checkOrder(m)
+			c.checkEnd(m)
+		}
+	}
+}
+
+// checkOnce: each instance is signalled once, and only the kubelet's restarts make new ones.
+func (c *podCase) checkOnce() {
+	restarts := c.p.trigger == arrival || c.power == staysOn && (c.p.trigger == liveness || c.p.trigger == essential)
+	for _, m := range c.members {
+		instances := c.podOurs.instances[m.Name]
+		if len(instances) > 1 && !restarts {
+			c.object("once", m, "was started %d times", len(instances))
+		}
+		// A restarted runtime forgets that it has sent the signal.
+		if slices.ContainsFunc(instances, func(l *life) bool { return l.terms > 1 }) && !c.has(runtimeRestart) {
+			c.object("once", m, "was signalled more than once")
+		}
+	}
+}
+
+// checkInterrupted: work that lastout cuts short is no success, although its app
+// may exit 0. Without the spec, lastout cannot know that the pod is a Job's.
+func (c *podCase) checkInterrupted() {
+	interrupted := c.find(func(m member) bool { return m.tier == 0 && m.ours.term != never })
+	if c.podOurs.phase == kit.Succeeded && interrupted.Name != "" && !c.blind() {
+		c.object("interrupted", interrupted, "was signalled at %v, and its Job succeeded", interrupted.ours.term)
+	}
+}
+
+// checkLivenessKill: a liveness kill loses no more than about a second.
+func (c *podCase) checkLivenessKill(m member) {
+	if c.cutsCalls() || c.power != staysOn {
+		return
+	}
+	limit := c.p.at + min(m.hookTakes(), c.p.grace) + s
+	if m.deferred {
+		limit += s // both its calls are held
+	}
+	if l := m.ours; l.term > limit || l.kill < c.p.at+c.p.grace-s {
+		c.object("liveness", m, "was signalled at %v (limit %v) and killed at %v", l.term, limit, l.kill)
+	}
+}
+
+// checkKill: nothing is killed, or loses its network, before its time is up,
+// however small the node's budget.
+func (c *podCase) checkKill(m member) {
+	l := m.ours
+	if l.termAll != never {
+		return // systemd has it
+	}
+	if limit := c.tierDeadline(m.tier); l.killed() && l.kill < limit-tick {
+		c.object("early kill", m, "was killed at %v, before %v", l.kill, limit)
+	}
+	// Nobody can tell when a hung runtime delivers the signal.
+	if l.killed() && l.kill < l.term+floor-tick && !c.has(runtimeHang) {
+		c.object("floor", m, "was signalled at %v and killed at %v", l.term, l.kill)
+	}
+	if at := c.podOurs.sandboxStop; at < min(l.exit, c.deadline()) {
+		c.object("network", m, "lost its network at %v and ran until %v", at, l.exit)
+	}
+}
+
+// checkHook: a hook runs once, and before the signal, even where a stock node runs none.
+func (c *podCase) checkHook(m member) {
+	l := m.ours
+	cuts := c.count(crash, crashInAction, runtimeRestart, kubeletRestart)
+	if c.byKubelet && c.power != staysOn {
+		cuts++ // stopping the kubelet cuts its hooks off as a fault does
+	}
+	if l.hooks > 1 && cuts == 0 && !c.cutsCalls() {
+		c.object("once", m, "had its hook run %d times", l.hooks)
+	}
+	limit := c.deadline()
+	if kept := c.kept(m.tier); kept > 0 && (m.tier > 0 || c.p.reserve > 0) {
+		limit -= kept + floor
+	}
+	limit = min(limit, c.hurried()-floor)
+	switch {
+	case l.term == never || l.term >= limit-tick || c.ungated():
+	case m.hook(shutdown.HookSleep) && l.term < c.cause+m.pause()-tick,
+		// A hook that the runtime fails counts as run, as does one cut off three times.
+		m.hook(shutdown.HookExec) && l.hookDone > l.term && !c.has(runtimeErrors) && cuts < 3:
+		c.object("hook", m, "was signalled at %v, before its hook ended and before %v", l.term, limit)
+	}
+}

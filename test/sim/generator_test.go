@@ -1,0 +1,144 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	fake "github.com/lastout/lastout/internal/fakeruntime"
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	longestGrace  = 20 * s
+	latestTrigger = 8 * s
+)
+
+type dice struct{ *rand.Rand }
+
+func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+func (d dice) upTo(limit time.Duration) time.Duration {
+	return time.Duration(d.Int64N(int64(limit/ms))) * ms
+}
+
+// newScenario draws a scenario. The odds are set so that each of the situations
+// comes up often enough.
+func newScenario(seed uint64) scenario {
+	d := dice{rand.New(rand.NewPCG(seed, 0))}
+	sc := scenario{
+		flavor: pick(d, fake.Containerd, fake.CRIO), reportDelay: pick(d, 0, 700*ms, 1700*ms), gate: !d.oneIn(5),
+		power:   pick(d, staysOn, staysOn, staysOn, fenced, fenced, fenced, fenced, evicting, evicting, kubeletLock, direct, sharedUnit),
+		powerAt: 2*s + d.upTo(latestTrigger-2*s), nodeGrace: pick(d, 15*s, 30*s, 100*s, 100*s),
+	}
+	switch {
+	case sc.power == kubeletLock:
+		sc.nodeGrace = 100 * s // the kubelet's graces are not ours to shrink
+	case sc.power == fenced && d.oneIn(2), sc.power == evicting && d.oneIn(5):
+		sc.delayCap, sc.unordered = pick(d, 5*s, 5*s, 12*s), d.oneIn(3)
+	}
+	for i := range 1 + d.IntN(4) {
+		sc.pods = append(sc.pods, d.pod(fmt.Sprint("pod", i), sc))
+	}
+	for range pick(d, 0, 0, 1, 1, 1, 2, 2, 3, 3, 3) {
+		if f := d.fault(sc); !sc.has(f.kind) || f.kind == crash {
+			sc.faults = append(sc.faults, f)
+		}
+	}
+	if (sc.power == fenced || sc.power == evicting) && d.oneIn(5) {
+		sc.faults = append(sc.faults, fault{kind: cancelled, at: sc.powerAt + ms + d.upTo(6*s)})
+	}
+	return sc
+}
+
+func (d dice) pod(name string, sc scenario) *pod {
+	p := &pod{
+		name: name, grace: pick(d, 3*s, 6*s, 10*s, longestGrace), wave: pick(d, 0, 0, 1, 2), at: d.upTo(5 * s), refused: d.oneIn(4),
+		trigger: pick(d, deletion, deletion, deletion, eviction, eviction, liveness, jobDone, jobDone, essential, arrival),
+	}
+	if sc.power != staysOn {
+		p.trigger = pick(d, nothing, nothing, nothing, nothing, p.trigger, p.trigger, p.trigger, p.trigger, jobDone)
+	}
+	kubeletStaysUp := sc.power == kubeletLock || sc.power == evicting
+	switch {
+	case sc.power == staysOn:
+	case p.trigger == liveness && kubeletStaysUp:
+		p.trigger = nothing // a real kubelet never stops a pod in the middle of a liveness kill
+	case p.trigger == arrival && sc.power == kubeletLock:
+		p.at = d.upTo(sc.powerAt) // later, the kubelet would refuse it
+	case p.trigger == jobDone:
+		before, after := sc.powerAt-ms-d.upTo(justBefore), sc.powerAt+ms+d.upTo(10*s)
+		p.at = pick(d, p.at, before, before, after, after)
+	}
+	regular, natives := d.IntN(3), pick(d, 0, 0, 1, 2)
+	if p.trigger == jobDone {
+		natives = 0 // the kubelet stops a Job's native sidecars
+		p.workCode, p.sidecarFails = pick[int32](d, 0, 0, 0, 0, 1), regular > 0 && d.oneIn(4)
+	}
+	for tier := range 1 + regular + natives {
+		native, size := tier > regular, pick(d, 1, 1, 2)
+		if native {
+			size = 1
+		}
+		var members []container
+		for i := range size {
+			members = append(members, d.container(p, tier, i, native))
+		}
+		p.tiers = append(p.tiers, members)
+	}
+	if d.oneIn(3) {
+		p.reserve = pick(d, s, 4*s, 8*s)
+	}
+	p.victim = pick(d, p.containers()...)
+	return p
+}
+
+func (d dice) container(p *pod, tier, i int, native bool) container {
+	span := p.grace
+	if tier > 0 && !d.oneIn(4) {
+		span /= 3 // most sidecars are quick
+	}
+	c := container{native: native, Container: fake.Container{
+		Name: fmt.Sprintf("c%d%c", tier, 'a'+i), Drain: d.upTo(span), ExitCode: pick[int32](d, 0, 0, 0, 143),
+		IgnoreTerm: d.oneIn(6), BehindShell: tier == 0 && d.oneIn(12),
+	}}
+	if p.trigger == arrival && d.oneIn(3) {
+		c.PostStartTakes = ms + d.upTo(2*s)
+	}
+	switch d.IntN(9) {
+	case 0, 1:
+		c.PreStop = &shutdown.Hook{Kind: shutdown.HookExec, Command: []string{"/hook"}}
+		c.HookTakes, c.HookFails = pick(d, d.upTo(span), d.upTo(span), time.Hour), d.oneIn(4)
+		c.deferred = tier > 0 && d.oneIn(2)
+	case 2:
+		c.PreStop = &shutdown.Hook{Kind: shutdown.HookSleep, Sleep: d.upTo(span).Truncate(s) + s}
+	case 3:
+		// It names no port, so when the daemon runs it, it fails without leaving fake time.
+		c.PreStop = &shutdown.Hook{Kind: shutdown.HookHTTP, HTTP: &shutdown.HTTPGet{}}
+	}
+	return c
+}
+
+// fault draws a fault other than a cancellation, and aims it at a time when something happens.
+func (d dice) fault(sc scenario) fault {
+	f := fault{kind: cancelled, lasts: 100*ms + d.upTo(4*s), n: 1 + d.Int64N(8)}
+	for f.kind == cancelled {
+		f.kind = pick(d, faultKinds...)
+	}
+	aim := sc.powerAt
+	if p := pick(d, sc.pods...); p.trigger != nothing {
+		aim = p.at
+	}
+	f.at = max(0, aim-s+d.upTo(pick(d, 3*s, 8*s)))
+	switch f.kind {
+	case apiDown, apiHung, apiLate, fullRunDir, fullStateDir:
+		f.at, f.lasts = f.at/2, 5*f.lasts
+	case clockJump:
+		f.at += s // it takes no time, so it must not come before what it is aimed at
+	case crashInAction:
+		f.at = 0
+	}
+	return f
+}

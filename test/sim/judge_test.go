@@ -1,0 +1,115 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// check names one thing that the judge looks at.
+type check string
+
+// The clauses of the first rule: never leave a node worse off than stock. Each is
+// judged by comparing the twins.
+const (
+	hasSignal    check = "a process has its stop signal"
+	hookEnds     check = "a hook runs to its end"
+	finishes     check = "a container finishes"
+	doneCounts   check = "done work counts as done"
+	failureFails check = "failed work still fails"
+	podStarts    check = "a pod starts"
+	staysReady   check = "the node stays Ready"
+	dataKept     check = "no data is lost"
+)
+
+var clauses = []check{hasSignal, hookEnds, finishes, doneCounts, failureFails, podStarts, staysReady, dataKept}
+
+// finding is something that the judge objects to.
+type finding struct {
+	check check
+	text  string
+	trial *trial
+	// pod is nil in a finding about the node, and member is zero in one about a whole pod.
+	pod    *podCase
+	member member
+	// excuse names the exception or the known difference that covers it, if one does.
+	excuse string
+}
+
+// trial is a scenario, what happened on each twin, and what the judge found.
+type trial struct {
+	scenario
+	ours, stock *record
+	cases       []*podCase
+	findings    []finding
+}
+
+// judge compares the twins, and checks lastout's own promises.
+func judge(sc scenario, ours, stock *record) *trial {
+	tr := &trial{scenario: sc, ours: ours, stock: stock}
+	for _, p := range sc.pods {
+		tr.cases = append(tr.cases, tr.newCase(p))
+	}
+	for _, c := range tr.cases {
+		for _, m := range c.members {
+			if c.comparable(m) {
+				c.compareSignal(m)
+				c.compareHook(m)
+				c.compareFinish(m)
+			}
+		}
+		c.compareResult()
+		c.compareStart()
+		c.compareData()
+		c.checkStop()
+	}
+	tr.compareReadiness()
+	tr.checkNode()
+	tr.checkClaims()
+	for i, f := range tr.findings {
+		tr.findings[i].excuse = excuseFor(f)
+	}
+	tr.checkExceptionsReported()
+	return tr
+}
+
+// excuse covers findings of one kind.
+type excuse struct {
+	name, reason string
+	covers       func(finding) bool
+}
+
+// excuseFor returns the name of the first excuse that covers a finding, or "".
+// Only a difference from stock can be excused: lastout's own promises always hold.
+func excuseFor(f finding) string {
+	if !slices.Contains(clauses, f.check) {
+		return ""
+	}
+	for _, e := range slices.Concat(exceptions, knownDifferences) {
+		if e.covers(f) {
+			return e.name
+		}
+	}
+	return ""
+}
+
+// unexcused returns the findings that nothing excuses.
+func (tr *trial) unexcused() []finding {
+	return slices.DeleteFunc(slices.Clone(tr.findings), func(f finding) bool { return f.excuse != "" })
+}
+
+func (tr *trial) object(check check, format string, args ...any) {
+	tr.findings = append(tr.findings, finding{check: check, trial: tr, text: fmt.Sprintf(format, args...)})
+}
+
+func (c *podCase) object(check check, m member, format string, args ...any) {
+	who := strings.TrimSuffix(c.p.name+"/"+m.Name, "/")
+	c.findings = append(c.findings, finding{check: check, trial: c.trial, pod: c, member: m, text: who + " " + fmt.Sprintf(format, args...)})
+}
+
+func (f finding) String() string { return string(f.check) + ": " + f.text }
+
+func (tr *trial) String() string {
+	return fmt.Sprintf("%v\non the stock node:\n%s\nwith lastout:\n%s\nits log, in which zero is at second %s:\n%s",
+		tr.scenario, tr.stock.timeline(), tr.ours.timeline(), tr.ours.zero.Format("05.000"), tr.ours.log)
+}

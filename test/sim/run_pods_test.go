@@ -1,0 +1,120 @@
+package sim
+
+import (
+	"errors"
+	"slices"
+
+	fake "github.com/lastout/lastout/internal/fakeruntime"
+	"github.com/lastout/lastout/test/internal/kit"
+)
+
+// setOff makes a pod's trigger happen, and plays the kubelet's part in what follows.
+func (r *run) setOff(p *pod) {
+	if p.trigger == jobDone {
+		r.runJob(p)
+		return
+	}
+	if !r.sleep(p.at) {
+		return
+	}
+	switch p.trigger {
+	case deletion:
+		if r.API.Has(p.uid()) {
+			r.await(r.Delete(p.uid(), 0))
+		}
+	case eviction:
+		r.await(r.Kubelet.Kill(p.uid(), p.grace))
+	case liveness:
+		r.failProbe(p)
+		r.restartContainers(p)
+	case essential:
+		r.exitByItself(p, p.tiers[0][0], 1)
+		r.restartContainers(p)
+	case arrival:
+		r.Schedule(p.manifest())
+		r.start(p)
+	}
+}
+
+func (r *run) await(done <-chan struct{}) {
+	r.unfinished.Add(1)
+	select {
+	case <-done:
+		r.unfinished.Add(-1)
+	case <-r.ctx.Done():
+	}
+}
+
+// failProbe has the kubelet stop one container, if there is a kubelet to probe it.
+func (r *run) failProbe(p *pod) {
+	if !r.Kubelet.Up() {
+		return
+	}
+	r.note(func(rec *record) { rec.pod(p.name).probeFailed = true })
+	r.unfinished.Add(1)
+	_ = r.Kubelet.KillContainer(p.uid(), p.victim.Name) // the record shows what came of it
+	r.unfinished.Add(-1)
+}
+
+// exitByItself ends a container, unless a signal has told it to drop its work.
+func (r *run) exitByItself(p *pod, c container, code int32) {
+	id := r.Runtime.ID(p.uid(), c.Name)
+	signalled := func(e fake.Event) bool { return e.ID == id && (e.Kind == fake.Term || e.Kind == fake.TermAll) }
+	if !slices.ContainsFunc(r.Runtime.Events(), signalled) {
+		r.Runtime.Exit(id, code)
+	}
+}
+
+func (r *run) countRunning(p *pod) (running int) {
+	for _, c := range p.containers() {
+		if r.Runtime.Running(r.Runtime.ID(p.uid(), c.Name)) {
+			running++
+		}
+	}
+	return running
+}
+
+// runJob ends a Job's work, and has the kubelet read the result once nothing runs.
+func (r *run) runJob(p *pod) {
+	if r.sleep(p.at/2) && p.sidecarFails {
+		r.exitByItself(p, p.tiers[1][0], 1)
+	}
+	if !r.sleep(p.at - p.at/2) {
+		return
+	}
+	for _, app := range p.tiers[0] {
+		r.exitByItself(p, app, p.workCode)
+	}
+	for r.API.Phase(p.uid()) == kit.Running && r.sleep(s) {
+		if r.countRunning(p) == 0 && r.API.Has(p.uid()) {
+			_ = r.Kubelet.SyncPhase(p.uid()) // it tries again
+		}
+	}
+}
+
+// restartContainers brings a pod back after one of its containers has died. Before
+// a power-off the container stays in back-off, so that each container stops only once.
+func (r *run) restartContainers(p *pod) {
+	if r.power == staysOn && r.sleep(r.reportDelay+s) {
+		r.start(p)
+	}
+}
+
+// start has the kubelet try every second until all of a pod's containers run.
+func (r *run) start(p *pod) {
+	r.unfinished.Add(1)
+	for {
+		err := r.SyncPod(p.manifest())
+		if errors.Is(err, kit.ErrPostStart) {
+			r.note(func(rec *record) { rec.pod(p.name).failedStarts++ })
+		}
+		if err == nil && r.countRunning(p) == len(p.containers()) {
+			r.note(func(rec *record) { rec.pod(p.name).up = r.now() })
+			r.unfinished.Add(-1)
+			return
+		}
+		if !r.sleep(s) {
+			return
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package sim
+
+import (
+	"context"
+	"time"
+
+	"github.com/lastout/lastout/test/internal/kit"
+)
+
+// powerOff takes the node down, if the scenario does. It reports false if the power stays on.
+func (r *run) powerOff() bool {
+	if r.power == staysOn {
+		return false
+	}
+	r.sleep(r.powerAt)
+	if r.power != direct && !r.awaitLogind() {
+		return false
+	}
+	// The value stays in the channel: systemd restarts no unit from here on.
+	r.supervisor <- struct{}{}
+	r.rec.unitsStop = r.now()
+	r.rec.delayRanOut = r.power != direct && r.Machine.State().Held
+	r.rec.daemonStopped = r.FinishPowerOff().Sub(r.rec.zero)
+	return true
+}
+
+// awaitLogind asks logind for a shutdown. It reports false if that is cancelled
+// before logind lets it go ahead.
+func (r *run) awaitLogind() bool {
+	proceed := r.PowerOff()
+	if r.power == kubeletLock {
+		r.kubeletShutdown()
+	}
+	select {
+	case <-proceed:
+		r.rec.logindLetGo = r.now()
+		return true
+	case <-r.withdrawn:
+		return false
+	}
+}
+
+// kubeletShutdown is the kubelet's graceful node shutdown, with all pods in one group.
+func (r *run) kubeletShutdown() {
+	var stopped []<-chan struct{}
+	for _, p := range r.pods {
+		if !r.API.Has(p.uid()) {
+			continue
+		}
+		if p.trigger == jobDone {
+			r.API.Conclude(p.uid(), kit.Failed)
+		}
+		stopped = append(stopped, r.Kubelet.Kill(p.uid(), p.grace))
+	}
+	limit, cancel := context.WithTimeout(r.ctx, kubeletDelay)
+	defer cancel()
+	for _, done := range stopped {
+		select {
+		case <-done:
+		case <-limit.Done():
+		}
+	}
+	r.Machine.SetKubeletLock(false)
+}
+
+// bootAgain switches the node on, free of faults, and lets the kubelet read its Jobs' results.
+func (r *run) bootAgain() {
+	r.API.SetLag(0)
+	if err := r.Boot(); err != nil {
+		r.t.Error(err)
+	}
+	r.startDaemon()
+	for _, p := range r.pods {
+		if p.trigger != jobDone || !r.API.Has(p.uid()) {
+			continue
+		}
+		// The kubelet's connection may still be backing off.
+		for tries := 0; tries < 10 && r.Kubelet.SyncPhase(p.uid()) != nil; tries++ {
+			time.Sleep(s)
+		}
+	}
+	for range 12 {
+		time.Sleep(s)
+		if r.API.NodeReady() {
+			break
+		}
+	}
+}
