@@ -1,0 +1,129 @@
+package decide
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+func TestPodScripts(t *testing.T) {
+	playAll(t, "pod", func(t *transcript) player {
+		p := &podPlayer{transcript: t, facts: sound(), rules: Rules{Policy: new(shutdown.Policy), HasGate: true}, machine: NewPod("uid")}
+		p.pod = shutdown.Pod{
+			UID: "uid", Name: "web", Grace: 30 * time.Second, HasSpec: true, RestartPolicy: shutdown.RestartAlways,
+			SandboxID: "sandbox", SandboxReady: true, Labels: map[string]string{}, Annotations: map[string]string{},
+		}
+		p.play("Rules", nil)
+		return p
+	})
+}
+
+var podInputs = []Input{
+	Call{}, CallEnded{}, Created{}, Exited{}, HookEnded{}, StopFailed{}, CodeRead{}, Revived{}, Relisted{}, SandboxStopped{},
+	KubeletStopped{}, KubeletShutsDown{}, WaveBegan{},
+}
+
+type podPlayer struct {
+	*transcript
+	machine *Pod
+	facts   Facts
+	rules   Rules
+	pod     shutdown.Pod
+	// stored is what a restarted daemon would find.
+	stored Resumed
+}
+
+func (p *podPlayer) tick() { p.step(Tick{}) }
+
+func (p *podPlayer) play(name string, fields []string) {
+	switch name {
+	case "Container":
+		p.editContainer(fields[0], fields[1:])
+	case "Seen":
+		p.set(reflect.ValueOf(&p.pod), fields)
+		p.step(Seen{Pod: p.pod})
+	case "Facts":
+		p.set(reflect.ValueOf(&p.facts), fields)
+		p.play("Rules", nil)
+	case "Rules":
+		p.set(reflect.ValueOf(&p.rules), fields)
+		p.rules.Verdict = Enforcement(p.facts)
+		p.step(p.rules)
+	case "Restart":
+		var stored Resumed
+		text, err := json.Marshal(p.stored)
+		p.must(err)
+		p.must(json.Unmarshal(text, &stored))
+		p.machine, p.phase, p.wake = NewPod("uid"), "", time.Time{}
+		p.play("Rules", []string{"Recovering"})
+		p.step(stored)
+		p.play("Seen", nil)
+	default:
+		i := slices.IndexFunc(podInputs, func(in Input) bool { return reflect.TypeOf(in).Name() == name })
+		if i < 0 {
+			p.Fatalf("no input is called %s", name)
+		}
+		in := reflect.New(reflect.TypeOf(podInputs[i]))
+		p.set(in, fields)
+		p.step(in.Elem().Interface().(Input))
+	}
+}
+
+func (p *podPlayer) editContainer(name string, fields []string) {
+	p.pod.Containers = slices.Clone(p.pod.Containers)
+	i := slices.IndexFunc(p.pod.Containers, func(c shutdown.Container) bool { return c.Name == name })
+	if i < 0 {
+		long := epoch.Add(-time.Hour)
+		i = len(p.pod.Containers)
+		p.pod.Containers = append(p.pod.Containers, shutdown.Container{
+			Name: name, Instance: shutdown.Instance{ID: name, State: shutdown.Running, CreatedAt: long, StartedAt: long},
+		})
+	}
+	p.set(reflect.ValueOf(&p.pod.Containers[i]), fields)
+}
+
+func (p *podPlayer) step(in Input) {
+	effects := p.machine.Step(p.now, in)
+	acted := false
+	for _, effect := range effects {
+		switch e := effect.(type) {
+		case Wake:
+			p.wake = e.At
+		case SaveStop:
+			p.stored.Stop = e.Stop
+			if acted {
+				p.Error("a save comes after an action")
+			}
+		case SaveRecord:
+			p.stored.Record = e.Record
+			p.say(fmt.Sprintf("SaveRecord rulings=%v rebuilding=%q", e.Record.Rulings, e.Record.Rebuilding))
+		case Progress:
+			if e.Over && !e.Stop.Guess {
+				p.stored.Earlier = append(p.stored.Earlier, e.Stop)
+				p.say(outcome(e.Stop))
+			}
+		case SetScores, AwaitExit, MarkEnded, EndWork, Hold:
+			// These follow from the others, and would only hide them.
+		default:
+			acted = true
+			p.say(describe(reflect.ValueOf(e)))
+		}
+	}
+	p.sayPhase(p.machine.Phase())
+}
+
+func outcome(t *shutdown.Termination) string {
+	text := fmt.Sprintf("Report trigger=%s driver=%s", t.Trigger, t.Driver)
+	for _, r := range t.Summarize().Results {
+		text += fmt.Sprintf(" %s:%s", r.Name, r.Outcome)
+		if r.OutOfOrder {
+			text += ",out-of-order"
+		}
+	}
+	return text
+}
