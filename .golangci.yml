@@ -5,16 +5,28 @@ run:
 
 linters:
   default: standard
-  enable: [bodyclose, depguard, errorlint, misspell, nolintlint, revive, unconvert]
+  enable: [bodyclose, depguard, errorlint, forbidigo, misspell, nolintlint, revive, unconvert]
   settings:
     misspell:
       ignore-rules: [contianers, tempalte] # tests of misspelt manifests
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|fmt\.F?(Print|Scan).*)$
+          msg: the core has no clock and no I/O
+        - pattern: ^shutdown\.(Begin|Suspect|Termination\.(Ask|Cap|Confirm|Did|Exit|Hurry|Interrupt|Join|MissedHook|Pass|Record|Redact|Replace|SetExitCode|TakeOver|Update))$
+          msg: only the core changes a Termination
     depguard:
       rules:
         decisions:
           files: ["**/shutdown/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd]
+        core:
+          files: ["**/internal/decide/*.go", "!$test"]
+          list-mode: strict
+          # No I/O, locks or contexts. forbidigo keeps the clock out of time.
+          allow: [cmp, errors, fmt, maps, reflect, slices, strings, time, github.com/lastout/lastout/shutdown$]
         cri:
           files: ["**/cri/**", "!$test"]
           deny:
@@ -29,6 +41,11 @@ linters:
           files: [$all, "!**/daemon/kube/**"]
           deny:
             - {pkg: k8s.io/client-go, desc: only daemon/kube talks to the API server}
+  exclusions:
+    rules:
+      - {linters: [forbidigo], text: has no clock, path-except: '^(internal/decide|shutdown)/[^/]*$'}
+      - {linters: [forbidigo], text: only the core, path: '^(internal/decide|shutdown)/[^/]*$'}
+      - {linters: [forbidigo], path: _test\.go$}
 
 formatters:
   enable: [gofmt]
