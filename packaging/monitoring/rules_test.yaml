@@ -89,7 +89,18 @@ tests:
         values: 1x1500
       - series: 'lastout_last_node_shutdown_end_timestamp_seconds{instance="a"}'
         values: 0x1500
+      - series: 'lastout_last_node_shutdown_info{instance="b",outcome="failed"}'
+        values: 1x1500
+      - series: 'lastout_last_node_shutdown_end_timestamp_seconds{instance="b"}'
+        values: 0x1500
     alert_rule_test:
+      - alertname: LastoutNodeShutdownFailed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {instance: "b", outcome: "failed", severity: "warning"}
+            exp_annotations:
+              summary: "b could not stop its kubelet for its last shutdown."
+              runbook: docs/runbook.md#lastoutnodeshutdownfailed
       - {alertname: LastoutNodeShutdownCutShort, eval_time: 24h30m, exp_alerts: []}
       - alertname: LastoutNodeShutdownCutShort
         eval_time: 10m

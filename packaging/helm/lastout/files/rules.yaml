@@ -78,6 +78,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} lost power before its pods had stopped."
           runbook: docs/runbook.md#lastoutnodeshutdowncutshort
+      - alert: LastoutNodeShutdownFailed
+        expr: lastout_last_node_shutdown_info{outcome="failed"} and on (job, instance) time() - lastout_last_node_shutdown_end_timestamp_seconds < 86400
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} could not stop its kubelet for its last shutdown."
+          runbook: docs/runbook.md#lastoutnodeshutdownfailed
       - alert: LastoutSidecarOOMKilled
         expr: increase(lastout_oom_kills_total{role="sidecar"}[30m]) > 0
         for: 1m
