@@ -29,7 +29,7 @@ func (f *fingerprint) add(id []byte, state uint64) {
 	f.sum += maphash.Comparable(f.seed, [2]uint64{maphash.Bytes(f.seed, id), state})
 }
 
-// scan adds the containers of a marshalled ListContainersResponse. It steps over
+// scan adds the containers of a marshalled ListContainersResponse. It skips
 // their labels and annotations, whose decoding is nearly all the cost of a list.
 func (f *fingerprint) scan(reply []byte) error {
 	for len(reply) > 0 {

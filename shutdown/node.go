@@ -18,7 +18,7 @@ const (
 type Step struct {
 	// Name is the wave's, with a suffix in the last wave. Merged stages are joined by " + ".
 	Name string
-	// Grace is the most that a pod of this stage gets. The stage is over [Floor] later.
+	// Grace is the longest that the stage waits for a pod. The stage is over [Floor] later.
 	Grace time.Duration
 	// Room is how long the stage may last without taking what later stages keep.
 	Room time.Duration

@@ -43,7 +43,7 @@ type StepReport struct {
 	Start time.Time     `json:"start"`
 	End   time.Time     `json:"end,omitzero"`
 	Grace time.Duration `json:"grace"`
-	// Pods are the UIDs of the step's pods.
+	// Pods are the UIDs of the stage's pods.
 	Pods []string `json:"pods"`
 }
 

@@ -62,6 +62,14 @@ func (m Match) takes(pod Pod) bool {
 // Wave returns the name of the wave in which a pod stops.
 func (p Policy) Wave(pod Pod) string { return p.waves()[p.wave(&reader{pod: pod})].Name }
 
+// WaveGrace returns a pod's grace at a node shutdown: its own, unless its wave caps that.
+func (p Policy) WaveGrace(pod Pod) time.Duration {
+	if limit := p.waves()[p.wave(&reader{pod: pod})].Grace; limit > 0 {
+		return min(limit, pod.StopGrace())
+	}
+	return pod.StopGrace()
+}
+
 func (p Policy) wave(r *reader) int {
 	waves := p.waves()
 	own := 0

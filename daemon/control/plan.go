@@ -69,11 +69,11 @@ type StepPlan struct {
 	Name string `json:"name"`
 	// GraceSeconds is the most that one of its pods gets.
 	GraceSeconds float64 `json:"graceSeconds"`
-	// Pods are planned for the grace that the step gives them.
+	// Pods have the grace that the stage waits for. Their containers' deadlines do not shrink with it.
 	Pods []PodPlan `json:"pods"`
 }
 
-// CutShort is a pod whose grace does not fit its step.
+// CutShort is a pod whose grace does not fit its stage.
 type CutShort struct {
 	Namespace      string  `json:"namespace"`
 	Name           string  `json:"name"`
@@ -94,7 +94,9 @@ func NewNodePlan(pods []shutdown.Pod, policy shutdown.Policy, budget time.Durati
 		planned := StepPlan{Name: step.Name, GraceSeconds: seconds(step.Grace)}
 		for _, pod := range step.Pods {
 			grace := pod.StopGrace()
-			planned.Pods = append(planned.Pods, podPlan(pod, policy, min(grace, step.Grace), capacity))
+			plan := podPlan(pod, policy, policy.WaveGrace(pod), capacity)
+			plan.GraceSeconds = seconds(min(grace, step.Grace))
+			planned.Pods = append(planned.Pods, plan)
 			if grace > step.Grace {
 				node.CutShort = append(node.CutShort, CutShort{pod.Namespace, pod.Name, seconds(grace), seconds(step.Grace)})
 			}

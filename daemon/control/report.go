@@ -31,7 +31,7 @@ type Termination struct {
 	Events     []Event         `json:"events"`
 }
 
-// ContainerStop is how one container stopped. A time is left out if the step did
+// ContainerStop is how one container stopped. A time is left out if the event did
 // not happen, or happened where lastout could not see it.
 type ContainerStop struct {
 	Name       string        `json:"name"`
@@ -54,11 +54,11 @@ type ContainerStop struct {
 	Budget string `json:"budget,omitempty"`
 	// OutOfOrder marks a sidecar that was stopped while an app still had time.
 	OutOfOrder bool `json:"outOfOrder,omitempty"`
-	// OverReserve marks an app, only observed, that the reserve would have cut short.
+	// OverReserve marks an app, in a stop that was only recorded, that the reserve would have cut short.
 	OverReserve bool `json:"overReserve,omitempty"`
 }
 
-// Event is one step of a termination.
+// Event is one thing that happened in a termination.
 type Event struct {
 	At        time.Time          `json:"at"`
 	Kind      shutdown.EventKind `json:"kind"`
@@ -69,9 +69,9 @@ type Event struct {
 // NodeReport is one node shutdown.
 type NodeReport struct {
 	Method shutdown.Method `json:"method"`
-	// Bypassed is set if the shutdown did not pass through logind.
+	// Bypassed marks a direct shutdown: one that skipped logind.
 	Bypassed bool `json:"bypassed"`
-	// Detail says why nothing was enforced, for the method "observe".
+	// Detail says why nothing was enforced, for the method "observe", or why the fence failed.
 	Detail        string               `json:"detail,omitempty"`
 	Outcome       shutdown.NodeOutcome `json:"outcome"`
 	Start         time.Time            `json:"start"`

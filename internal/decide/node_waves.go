@@ -128,14 +128,8 @@ func (n *Node) beginStage(stage shutdown.Step) {
 }
 
 func (n *Node) stopPod(m *member) {
-	r, policy := n.run, n.conditions.Policy
+	r, grace := n.run, n.conditions.Policy.WaveGrace(m.pod)
 	m.told = true
-	grace := m.pod.StopGrace()
-	// Only a cap in the config takes time from a pod. A short budget only hurries it.
-	name := policy.Wave(m.pod)
-	if i := slices.IndexFunc(policy.Waves, func(w shutdown.Wave) bool { return w.Name == name }); i >= 0 && policy.Waves[i].Grace > 0 {
-		grace = min(grace, policy.Waves[i].Grace)
-	}
 	n.do(Tell{m.pod.UID, WaveBegan{Grace: grace, MoveOn: n.entered.Add(r.stage.Room - shutdown.Floor), KubeletUp: !r.kubeletGone}})
 	if m.pod.HasSpec {
 		n.chore(PodNotReady, m.pod.UID, callLimit)

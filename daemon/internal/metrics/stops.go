@@ -77,7 +77,7 @@ func (s *stops) drop(labels prometheus.Labels) {
 	}
 }
 
-// zero makes a namespace's counters exist, so that their first step shows as an increase.
+// zero makes a namespace's counters exist, so that their first count shows as an increase.
 func (s *stops) zero(namespace string) {
 	for _, enforced := range []string{"true", "false"} {
 		for _, role := range roles {
