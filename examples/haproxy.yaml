@@ -1,0 +1,53 @@
+# An app behind an HAProxy sidecar that fails no request when its pod stops.
+#
+#   kubectl create configmap web-haproxy --from-file=examples/haproxy.cfg
+#   kubectl apply -f examples/haproxy.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: web}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
+  template:
+    metadata:
+      labels: {app: web}
+      annotations:
+        lastout/sidecars: haproxy
+    spec:
+      terminationGracePeriodSeconds: 30
+      containers:
+        # Your app. It listens on 127.0.0.1:8000, and finishes its requests on SIGTERM.
+        - name: app
+          image: registry.example/web:1
+          lifecycle:
+            preStop:
+              # It serves on until the pod has left the Service and the clients have moved.
+              sleep: {seconds: 10}
+        - name: haproxy
+          image: haproxy:2.6
+          command: [haproxy, -db, -f, /etc/haproxy/haproxy.cfg]
+          ports:
+            - {name: http, containerPort: 8080}
+          readinessProbe:
+            httpGet: {port: 8080, path: /}
+          lifecycle:
+            preStop:
+              httpGet: {port: 8404, path: /drain}
+          volumeMounts:
+            - {name: config, mountPath: /etc/haproxy}
+      volumes:
+        - name: config
+          configMap: {name: web-haproxy}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: web
+spec:
+  selector: {app: web}
+  ports:
+    - {port: 80, targetPort: http}

@@ -1,0 +1,52 @@
+# An app behind an nginx sidecar that fails no request when its pod stops.
+#
+#   kubectl create configmap web-nginx --from-file=examples/nginx.conf
+#   kubectl apply -f examples/nginx.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: web}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
+  template:
+    metadata:
+      labels: {app: web}
+      annotations:
+        lastout/sidecars: nginx
+    spec:
+      terminationGracePeriodSeconds: 30
+      containers:
+        # Your app. It listens on 127.0.0.1:8000, and finishes its requests on SIGTERM.
+        - name: app
+          image: registry.example/web:1
+          lifecycle:
+            preStop:
+              # It serves on until the pod has left the Service and the clients have moved.
+              sleep: {seconds: 10}
+        - name: nginx
+          image: nginx:1.22
+          ports:
+            - {name: http, containerPort: 8080}
+          readinessProbe:
+            httpGet: {port: 8080, path: /}
+          lifecycle:
+            preStop:
+              exec: {command: [touch, /tmp/draining]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/nginx/nginx.conf, subPath: nginx.conf}
+      volumes:
+        - name: config
+          configMap: {name: web-nginx}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: web
+spec:
+  selector: {app: web}
+  ports:
+    - {port: 80, targetPort: http}
