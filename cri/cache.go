@@ -90,7 +90,7 @@ func (c *cache) setDetails(id string, d details) {
 	}
 	d.placement = placement{
 		pid: cmp.Or(d.pid, in.pid), cgroup: cmp.Or(d.cgroup, in.cgroup),
-		score: cmp.Or(d.score, in.score), opaque: d.opaque || in.opaque,
+		score: cmp.Or(d.score, in.score), opaque: d.opaque || in.opaque, stopSignal: cmp.Or(d.stopSignal, in.stopSignal),
 	}
 	in.details = d
 	c.instances[id] = in

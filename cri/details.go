@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -29,6 +30,8 @@ type placement struct {
 	cgroup string
 	score  *int
 	opaque bool
+	// stopSignal is 0 if it is unknown.
+	stopSignal syscall.Signal
 }
 
 // inspect reads a container's status, and its placement if verbose is set.
@@ -40,11 +43,15 @@ func (c *Client) inspect(ctx context.Context, id string, verbose bool) (details,
 		return details{}, fmt.Errorf("read the status of container %s: %w", id, err)
 	}
 	s := reply.GetStatus()
-	return details{
+	d := details{
 		state: stateOf(s.GetState()), started: timeOf(s.GetStartedAt()), finished: timeOf(s.GetFinishedAt()),
 		exitCode: s.GetExitCode(), oomKilled: s.GetReason() == "OOMKilled",
 		placement: placementOf(reply.GetInfo()["info"]),
-	}, nil
+	}
+	if _, able := c.exits.(Signaller); able && verbose && d.state == shutdown.Running && !d.opaque {
+		d.stopSignal = c.stopSignal(ctx, s)
+	}
+	return d, nil
 }
 
 // placementOf reads a verbose status. That holds the container's environment, so

@@ -106,8 +106,13 @@ func (r *Runtime) term(c *container) {
 		return
 	}
 	c.signalled = true
+	r.deliverStop(c)
+}
+
+// deliverStop gives the first process its stop signal.
+func (r *Runtime) deliverStop(c *container) {
 	r.record(c, Term)
-	if !c.spec.BehindShell {
+	if !c.spec.BehindShell && c.spec.StopSignal == 0 {
 		r.drain(c)
 	}
 }

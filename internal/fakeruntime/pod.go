@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -37,6 +38,8 @@ type Container struct {
 	ExitCode   int32
 	// BehindShell makes the first process a shell that passes no signal on.
 	BehindShell bool
+	// StopSignal, if set, is a stop signal that the container does nothing about.
+	StopSignal syscall.Signal
 	// PostStartTakes is how long the container takes to run [PostStart].
 	PostStartTakes time.Duration
 	PreStop        *shutdown.Hook

@@ -53,8 +53,9 @@ type Options struct {
 // Kind says what happened in an [Event].
 type Kind string
 
-// The kinds of event. A hook that is cut off has no HookDone. Term is the runtime's
-// signal to the first process, and TermAll is systemd's to every process.
+// The kinds of event. A hook that is cut off has no HookDone. Term is the stop
+// signal to the first process, TermAll is systemd's SIGTERM to every process, and
+// TermRest is lastout's to a process that the stop signal did not bring one.
 // SandboxStop is the moment at which the pod loses its network. Remove is a
 // client's removal of a container.
 const (
@@ -63,6 +64,8 @@ const (
 	HookDone    Kind = "hookdone"
 	Term        Kind = "term"
 	TermAll     Kind = "term-all"
+	TermRest    Kind = "term-rest"
+	OtherSignal Kind = "other-signal"
 	Kill        Kind = "kill"
 	Exit        Kind = "exit"
 	Remove      Kind = "remove"

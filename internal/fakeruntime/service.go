@@ -102,7 +102,7 @@ func (s service) ContainerStatus(_ context.Context, req *runtimeapi.ContainerSta
 	l := c.listed
 	st := &runtimeapi.ContainerStatus{
 		Id: l.Id, Metadata: l.Metadata, State: l.State, CreatedAt: l.CreatedAt, Image: l.Image,
-		Labels: l.Labels, Annotations: l.Annotations, LogPath: c.logPath,
+		Labels: l.Labels, Annotations: l.Annotations, LogPath: c.logPath, StopSignal: c.spec.criStopSignal(),
 		Resources: &runtimeapi.ContainerResources{Linux: &runtimeapi.LinuxContainerResources{OomScoreAdj: c.score}},
 	}
 	if !c.started.IsZero() {

@@ -1,6 +1,7 @@
 package cri
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,12 +28,31 @@ func TestAKillReachesOnlyTheContainersOwnProcess(t *testing.T) {
 		if err != nil {
 			t.Error(err)
 		}
-		if !k.kill(Process{ContainerID: "abc", PID: cmd.Process.Pid}) {
+		if k.Signal(Process{ContainerID: "abc"}, cmd.Process.Pid, syscall.SIGKILL) != nil {
 			_ = cmd.Process.Signal(syscall.SIGTERM)
 		}
 		_ = cmd.Wait() // it ends by a signal either way
 		if got := cmd.ProcessState.Sys().(syscall.WaitStatus).Signal(); got != want {
 			t.Errorf("in %q: ended by %v, want %v", membership, got, want)
 		}
+	}
+}
+
+func TestAShellHasNoHandlerUntilItSetsATrap(t *testing.T) {
+	for script, want := range map[string]bool{"echo; read x": false, "trap : TERM; echo; read x": true, "trap '' TERM; echo; read x": false} {
+		cmd := exec.Command("sh", "-c", script)
+		in, err := cmd.StdinPipe()
+		out, outErr := cmd.StdoutPipe()
+		if err := errors.Join(err, outErr, cmd.Start()); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := out.Read(make([]byte, 1)); err != nil {
+			t.Error(err)
+		}
+		if got := (kernel{proc: "/proc"}).Handles(Process{PID: cmd.Process.Pid}, syscall.SIGTERM); got != want {
+			t.Errorf("%q handles SIGTERM: %t, want %t", script, got, want)
+		}
+		_ = in.Close()
+		_ = cmd.Wait() // its read fails
 	}
 }
