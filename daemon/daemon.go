@@ -14,6 +14,7 @@ import (
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/health"
 	"github.com/lastout/lastout/daemon/internal/facts"
+	"github.com/lastout/lastout/daemon/internal/handover"
 	"github.com/lastout/lastout/daemon/internal/history"
 	"github.com/lastout/lastout/daemon/internal/intercept"
 	"github.com/lastout/lastout/daemon/internal/ledger"
@@ -41,8 +42,9 @@ type daemon struct {
 }
 
 // Run runs the daemon until ctx ends. If the system is going down by then, it
-// first stops the node's pods; otherwise it leaves every container as it is, and
-// every running termination for the next daemon to resume.
+// first stops the node's pods. Otherwise it lets the gate's calls finish, within
+// [Parts.HandoverLimit], and leaves every container as it is, and every running
+// termination for the next daemon to resume.
 func Run(ctx context.Context, parts Parts) error {
 	// life is cancelled after ctx, once any node shutdown has finished.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
@@ -65,9 +67,10 @@ func Run(ctx context.Context, parts Parts) error {
 	d.Log.Info("started", "version", d.Version, "mode", facts.Mode(d.facts.Facts()), "gate", d.Gate != nil)
 
 	<-ctx.Done()
-	asking, cancel := context.WithTimeout(life, 3*time.Second)
-	defer cancel()
-	goingDown := d.OwnPodUID == "" && d.Host.Stopping(asking)
+	goingDown := handover.Run(life, handover.Options{
+		Gate: d.gate, Limit: d.HandoverLimit, Log: d.Log, ExtendStop: d.Notifier.ExtendStop,
+		GoingDown: func(ctx context.Context) bool { return d.OwnPodUID == "" && d.Host.Stopping(ctx) },
+	})
 	if goingDown {
 		d.node.UnitStopping()
 	}

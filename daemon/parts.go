@@ -37,6 +37,9 @@ type Parts struct {
 
 	// Gate, Control and Metrics are served if they are not nil, and then closed.
 	Gate, Control, Metrics net.Listener
+	// HandoverLimit is how long a daemon that is told to stop may go on serving the
+	// gate, so that no call fails. With 0 it cuts the calls off, as a crash does.
+	HandoverLimit time.Duration
 	// IsKubelet, if not nil, replaces the gate's own test of who is calling.
 	IsKubelet func(net.Conn) bool
 

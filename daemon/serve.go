@@ -26,6 +26,7 @@ import (
 	"github.com/lastout/lastout/daemon/internal/store"
 	"github.com/lastout/lastout/daemon/internal/work"
 	"github.com/lastout/lastout/daemon/kube"
+	"github.com/lastout/lastout/internal/decide"
 	"github.com/lastout/lastout/shutdown/logind"
 )
 
@@ -67,7 +68,7 @@ func Serve(ctx context.Context, s Settings) error {
 			Address: busAddress(s.Root), Inherited: lock, Store: host.StoreLock, Unstore: host.UnstoreLock, Log: log,
 		}),
 		API:  kube.New(kube.Options{Root: s.Root, Log: log, Locate: locateAPI(cfg, node, s.OwnPodUID != "")}),
-		Host: node, Notifier: host.Notifier{}, Uptime: uptime, Gate: gate,
+		Host: node, Notifier: host.Notifier{}, Uptime: uptime, Gate: gate, HandoverLimit: decide.HandoverLimit,
 		RunDir: s.RunDir, StateDir: s.StateDir, ProcRoot: "/proc", CgroupRoot: cgroups,
 		OwnPodUID: s.OwnPodUID, Vendor: health.Vendor("/"),
 	}

@@ -31,6 +31,7 @@ func (g *Gate) handle(_ any, down grpc.ServerStream) error {
 	method, _ := grpc.Method(ctx)
 	handler, ok := g.unary[method]
 	if !ok {
+		defer g.traffic.begin(kindOf(method, nil))()
 		return g.forwardStream(method, down)
 	}
 
@@ -38,6 +39,7 @@ func (g *Gate) handle(_ any, down grpc.ServerStream) error {
 	if err := down.RecvMsg(&req); err != nil {
 		return err
 	}
+	defer g.traffic.begin(kindOf(method, &req))()
 	a := handler(ctx, method, &req)
 	req.free()
 	err := a.send(down)

@@ -9,7 +9,6 @@ package gate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -23,6 +22,8 @@ import (
 const (
 	// drainTime is how long Stop lets calls in flight finish.
 	drainTime = 500 * time.Millisecond
+	// flushTime replaces it after a diversion, when only the last answers are still on their way.
+	flushTime = 100 * time.Millisecond
 	// unwindTime is how long Stop then waits for cancelled interceptors.
 	unwindTime = 200 * time.Millisecond
 	// streamWorkers keep their grown stacks from one call to the next. They are
@@ -51,9 +52,14 @@ type Options struct {
 
 // Gate serves the CRI by forwarding it to a runtime.
 type Gate struct {
-	opts   Options
-	server *grpc.Server
-	unary  map[string]unaryHandler // by full method name; the rest are streams
+	opts    Options
+	unary   map[string]unaryHandler // by full method name; the rest are streams
+	traffic traffic
+
+	mu       sync.Mutex // guards shift and servers
+	shift    *shift
+	servers  []*grpc.Server // of every shift so far
+	draining sync.WaitGroup // the servers of shifts that are over
 
 	open         context.Context // ends when Stop cuts the connections
 	cut          context.CancelFunc
@@ -73,7 +79,12 @@ func New(opts Options) *Gate {
 	g := &Gate{opts: opts}
 	g.open, g.cut = context.WithCancel(context.Background())
 	g.unary = g.unaryHandlers()
-	g.server = grpc.NewServer(
+	g.shift = g.newShift()
+	return g
+}
+
+func (g *Gate) newServer() *grpc.Server {
+	return grpc.NewServer(
 		grpc.UnknownServiceHandler(g.handle),
 		grpc.ForceServerCodecV2(rawCodec{}),
 		grpc.MaxRecvMsgSize(maxMessage),
@@ -84,16 +95,29 @@ func New(opts Options) *Gate {
 		grpc.NumStreamWorkers(streamWorkers),
 		grpc.WaitForHandlers(true),
 	)
-	return g
 }
 
 // Serve answers calls on l, and closes l when it returns. It returns nil after Stop.
 func (g *Gate) Serve(l net.Listener) error {
-	err := g.server.Serve(listener{Listener: l, gate: g})
-	if err != nil && !errors.Is(err, grpc.ErrServerStopped) {
-		return fmt.Errorf("serve the gate on %s: %w", l.Addr(), err)
+	defer func() { _ = l.Close() }()
+	for s := g.currentShift(); ; s = s.next {
+		lent := lend(l)
+		served := make(chan error, 1)
+		go func() { served <- s.server.Serve(listener{Listener: lent, gate: g}) }()
+		// gRPC gives a listener up when its shift is over, and when it fails.
+		<-lent.returned
+		if !s.over.Load() {
+			return fmt.Errorf("serve the gate on %s: %w", l.Addr(), <-served)
+		}
+		if lent.lost {
+			return nil
+		}
+		select {
+		case <-s.relieved:
+		case <-g.open.Done():
+			return nil
+		}
 	}
-	return nil
 }
 
 // Stop stops accepting calls, gives those in flight a moment to finish, and
@@ -101,9 +125,17 @@ func (g *Gate) Serve(l net.Listener) error {
 // answer: its caller sees the connection drop.
 func (g *Gate) Stop() {
 	g.stop.Do(func() {
-		drained := waitAtMost(drainTime, g.server.GracefulStop)
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		wait := flushTime
+		if g.endShift() {
+			wait = drainTime
+		}
+		drained := waitAtMost(wait, g.draining.Wait)
 		g.cut()
-		g.server.Stop()
+		for _, server := range g.servers {
+			server.Stop()
+		}
 		<-drained
 		waitAtMost(unwindTime, g.interceptors.Wait)
 	})

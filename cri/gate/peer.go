@@ -24,7 +24,7 @@ func (l listener) Accept() (net.Conn, error) {
 		return nil, err // unwrapped: gRPC asks it whether it is temporary
 	}
 	return &conn{
-		Conn: c,
+		Conn: c, closed: l.gate.traffic.connect(),
 		peer: &peerAddr{isKubelet: sync.OnceValue(func() (is bool) {
 			l.gate.callback("IsKubelet", func() { is = l.gate.opts.IsKubelet(c) })
 			return is
@@ -38,12 +38,14 @@ type conn struct {
 	net.Conn
 	peer    *peerAddr
 	release func() bool
+	closed  func()
 }
 
 func (c *conn) RemoteAddr() net.Addr { return c.peer }
 
 func (c *conn) Close() error {
 	c.release()
+	c.closed()
 	return c.Conn.Close()
 }
 

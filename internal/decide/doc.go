@@ -5,6 +5,7 @@
 //   - [Enforcement] turns facts about the node into the one [Verdict] that the
 //     daemon acts on and that status prints.
 //   - A [Pod] is the machine for one pod, and [Node] the one for node shutdowns.
+//   - A [Handover] picks the moment for a planned stop of the daemon.
 //
 // A machine changes only in its Step, which takes one thing that happened (an
 // input) and returns what to do about it (effects). It has no clock, lock,

@@ -1,0 +1,79 @@
+// Package handover is the executor of a planned stop: it keeps the gate serving
+// until the daemon can leave without failing a call.
+package handover
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/lastout/lastout/cri/gate"
+	"github.com/lastout/lastout/daemon/internal/work"
+	"github.com/lastout/lastout/internal/decide"
+)
+
+const (
+	trafficPoll = 20 * time.Millisecond
+	// systemPoll paces the questions to systemd. A power-off that begins while the
+	// unit is stopping already sends no second signal.
+	systemPoll = time.Second
+	askLimit   = 3 * time.Second
+	// exitTime is what systemd is asked to allow beyond the handover itself.
+	exitTime = 15 * time.Second
+)
+
+// Options are what a handover acts on.
+type Options struct {
+	Gate *gate.Gate
+	// Limit is the most time to take. With 0 there is no handover.
+	Limit      time.Duration
+	Log        *slog.Logger
+	ExtendStop func(time.Duration)
+	// GoingDown reports whether the system is going down.
+	GoingDown func(context.Context) bool
+}
+
+// Run returns when the gate is to be stopped. It returns true as soon as the
+// system is going down, since the pods then need the time more than the calls do.
+func Run(ctx context.Context, o Options) (goingDown bool) {
+	if goingDown = o.ask(ctx); goingDown || o.Limit <= 0 {
+		return goingDown
+	}
+	o.ExtendStop(o.Limit + exitTime)
+	machine, was := decide.NewHandover(time.Now(), o.Limit), decide.Serving
+	asked, waiting := time.Now(), false
+	var resume func()
+	for {
+		traffic := o.Gate.Traffic()
+		phase := machine.Step(time.Now(), decide.Traffic(traffic))
+		switch {
+		case phase == decide.Leaving:
+			if cut := traffic.Starts + traffic.Others; cut > 0 {
+				o.Log.Warn("stopping with calls in flight, which will fail", "calls", cut, "waited", o.Limit)
+			}
+			return waiting && o.ask(ctx)
+		case phase == decide.Diverting && was == decide.Serving:
+			resume = o.Gate.Divert()
+		case phase == decide.Serving && was == decide.Diverting:
+			resume()
+		case phase == decide.Serving && !waiting:
+			waiting = true
+			o.Log.Info("stopping once the calls in flight have finished", "starts", traffic.Starts, "others", traffic.Others, "limit", o.Limit)
+		case phase == decide.Serving && time.Since(asked) >= systemPoll:
+			if o.ask(ctx) {
+				return true
+			}
+			asked = time.Now()
+		}
+		was = phase
+		if !work.Sleep(ctx, trafficPoll) {
+			return false
+		}
+	}
+}
+
+func (o Options) ask(ctx context.Context) (goingDown bool) {
+	ctx, cancel := context.WithTimeout(ctx, askLimit)
+	defer cancel()
+	return o.GoingDown(ctx)
+}
