@@ -56,7 +56,7 @@ func (h *Host) GateState(ctx context.Context) GateState {
 
 // RestoreGate puts the daemon back in place of the bypass, and goes back to the
 // bypass if it does not start. That drops the calls in flight, so the caller
-// first checks that the gate can work and that no pod is terminating.
+// first checks that the gate can work and that no pod is starting or stopping.
 func (h *Host) RestoreGate(ctx context.Context) error {
 	if !h.root.Exists(gatefiles.Env) {
 		return errors.New("the gate is not enabled; run: lastout gate enable")

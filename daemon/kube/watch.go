@@ -25,9 +25,13 @@ func (c *Client) List(ctx context.Context) ([]shutdown.Pod, error) {
 	return pods, err
 }
 
-// list never asks for a cached answer: a pod missing from a stale list would
-// count as deleted.
 func (c *Client) list(ctx context.Context) (pods []shutdown.Pod, version string, err error) {
+	return listAs(ctx, c, convert)
+}
+
+// listAs returns what keep makes of each of this node's pods. It never asks for a
+// cached answer: a pod missing from a stale list would count as deleted.
+func listAs[T any](ctx context.Context, c *Client, keep func(*v1.Pod) T) (pods []T, version string, err error) {
 	err = c.call(ctx, "list this node's pods", func(ctx context.Context, conn *connection) error {
 		pods = nil
 		for next := ""; ; {
@@ -40,7 +44,7 @@ func (c *Client) list(ctx context.Context) (pods []shutdown.Pod, version string,
 				return err
 			}
 			for i := range page.Items {
-				pods = append(pods, convert(&page.Items[i]))
+				pods = append(pods, keep(&page.Items[i]))
 			}
 			if version, next = page.ResourceVersion, page.Continue; next == "" {
 				return nil

@@ -101,13 +101,13 @@ func (a *app) recoverGate(cmd *cobra.Command) error {
 		return fmt.Errorf("the bypass stays: %w", err)
 	}
 	cfg, _ := loadOrDefault(config.Source{}) // the daemon starts with a corrupt config too
-	pods, err := probe.Terminating(ctx, a.root, state.RuntimeSocket, cfg)
+	pods, err := probe.Unsettled(ctx, a.root, state.RuntimeSocket, cfg)
 	if err != nil {
 		return fmt.Errorf("the bypass stays: %w", err)
 	}
 	if len(pods) > 0 {
 		// The switch drops calls in flight, and the kubelet would then kill these pods.
-		return say(cmd, "The bypass stays while pods are terminating: "+render.Escape(strings.Join(pods, ", "))+"\n")
+		return say(cmd, "The bypass stays while pods are starting or stopping: "+render.Escape(strings.Join(pods, ", "))+"\n")
 	}
 	if h.Stopping(ctx) {
 		return say(cmd, "The bypass stays: the node is shutting down.\n")

@@ -3,36 +3,30 @@ package probe
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
+	"time"
 
 	"github.com/lastout/lastout/daemon/config"
 	"github.com/lastout/lastout/daemon/host"
+	"github.com/lastout/lastout/internal/decide"
 	"github.com/lastout/lastout/shutdown"
 )
 
-// Terminating names the deleted pods that still run a container. Only the API
-// server knows of deletions, so the list is empty if it does not answer.
-func Terminating(ctx context.Context, root, runtimeSocket string, cfg config.Config) ([]string, error) {
+// Unsettled names the pods that are starting or stopping, in order.
+func Unsettled(ctx context.Context, root, runtimeSocket string, cfg config.Config) ([]string, error) {
 	kubelet, _ := within(ctx, host.New(root, quiet).Kubelet) // without it, the config may still name the credentials
-	specs, _ := within(ctx, apiClient(root, cfg, kubelet).List)
-	deleted := slices.DeleteFunc(specs, func(spec shutdown.Pod) bool { return !spec.Deleted })
-	if len(deleted) == 0 {
-		return nil, nil
-	}
+	statuses, apiErr := within(ctx, apiClient(root, cfg, kubelet).Statuses)
 	live, err := within(ctx, func(ctx context.Context) (map[string]shutdown.Pod, error) {
 		return livePods(ctx, root, runtimeSocket)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list the runtime's pods: %w", err)
 	}
-	var keys []string
-	for _, spec := range deleted {
-		if live[spec.UID].Running() {
-			keys = append(keys, spec.Key())
-		}
+	var reported []decide.PodStatus
+	for _, status := range statuses {
+		reported = append(reported, decide.PodStatus(status))
 	}
-	return keys, nil
+	return decide.Unsettled(time.Now(), live, reported, apiErr != nil), nil
 }
 
 func livePods(ctx context.Context, root, socket string) (map[string]shutdown.Pod, error) {
