@@ -50,13 +50,20 @@ func (tr *trial) newCase(p *pod) *podCase {
 	if tr.power == kubeletLock || tr.drivesNode() {
 		c.cause = min(c.cause, tr.powerAt)
 	}
-	// The kubelet's count starts with the deletion, and a liveness kill can hide
-	// the first sign. Otherwise that sign shows when the pod's wave began.
+	// The kubelet begins at once. When a wave began shows in the pod's first sign.
 	c.begin = c.cause
-	if !removed && !c.podOurs.probeFailed {
+	if !c.byKubelet && !c.signHidden() {
 		c.begin = max(c.cause, c.firstSign(withLastout)-c.signDelay())
 	}
 	return c
+}
+
+// signHidden reports whether the pod's stop can have begun with no sign: an app was
+// in a liveness kill already, or ended by itself in a hook that the runtime does not see.
+func (c *podCase) signHidden() bool {
+	return c.podOurs.probeFailed || slices.ContainsFunc(c.members, func(m member) bool {
+		return m.pause() > 0 && m.ours.endedByItself() && m.ours.exit > c.cause
+	})
 }
 
 // signDelay is the most by which faults can have delayed the first sign of the pod's stop.
@@ -64,9 +71,6 @@ func (c *podCase) signDelay() (delay time.Duration) {
 	for _, st := range c.ours.strikes {
 		if slices.Contains(callCutters, st.kind) && st.from <= c.firstTouch() {
 			delay += st.to - st.from + reconnect
-			if c.byKubelet {
-				delay += recovery
-			}
 		}
 	}
 	return delay
@@ -159,7 +163,7 @@ func (c *podCase) hurried() time.Duration {
 	if !c.drivesNode() {
 		return never
 	}
-	return c.waveEnd(c.p.wave) - floor - c.p.anyReserve()
+	return c.waveEnd(c.wave()) - floor - c.p.anyReserve()
 }
 
 // comparable reports whether a container ran on both twins, and went on to meet the same events.
@@ -177,6 +181,14 @@ func (c *podCase) probed(m member) bool {
 // neither its wave nor its native sidecars, and says so.
 func (c *podCase) blind() bool {
 	return c.p.trigger == arrival && c.ours.struck(c.p.at, c.p.at, apiFaults...) || c.amnesia() && c.has(apiFaults...)
+}
+
+// wave is the earliest wave that may stop the pod.
+func (c *podCase) wave() int {
+	if c.blind() {
+		return 0
+	}
+	return c.p.wave
 }
 
 func (c *podCase) mayBeEvicted() bool {

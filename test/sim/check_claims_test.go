@@ -44,7 +44,7 @@ func (c *podCase) checkReport(report control.Termination) {
 	if report.Driver == shutdown.Observer || !report.Finished || admitted || c.ungated() || c.podOurs.probeFailed || c.blind() {
 		return
 	}
-	start, needed := report.Start.Sub(c.ours.zero), min(c.tierEnd(0), report.Deadline.Sub(c.ours.zero))
+	start, needed := report.Start.Sub(c.ours.zero), min(c.tierEnd(0), c.tierDeadline(0))
 	for _, m := range c.members {
 		if term := m.ours.term; m.tier > 0 && term >= start && term < needed-tick {
 			c.object("claim", m, "is reported as in order, but was signalled at %v with an app running until %v", term, needed)

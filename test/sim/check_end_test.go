@@ -65,7 +65,7 @@ func (c *podCase) waveDue() time.Duration {
 	// A new pod that a fault hid from lastout's list is found after the wave that is running.
 	hidden := c.p.trigger == arrival && c.outages()
 	for _, other := range c.cases {
-		if other.p.wave < c.p.wave || hidden && other != c {
+		if other != c && (other.wave() < c.p.wave || hidden) {
 			due = max(due, other.end())
 		}
 	}

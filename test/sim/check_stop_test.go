@@ -48,10 +48,10 @@ func (c *podCase) checkOnce() {
 }
 
 // checkInterrupted: work that lastout cuts short is no success, although its app
-// may exit 0. Without the spec, lastout cannot know that the pod is a Job's.
+// may exit 0. A daemon that has lost its files does not know what it interrupted.
 func (c *podCase) checkInterrupted() {
 	interrupted := c.find(func(m member) bool { return m.tier == 0 && m.ours.term != never })
-	if c.podOurs.phase == kit.Succeeded && interrupted.Name != "" && !c.blind() {
+	if c.podOurs.phase == kit.Succeeded && interrupted.Name != "" && !c.amnesia() {
 		c.object("interrupted", interrupted, "was signalled at %v, and its Job succeeded", interrupted.ours.term)
 	}
 }
@@ -92,10 +92,7 @@ func (c *podCase) checkKill(m member) {
 // checkHook: a hook runs once, and before the signal, even where a stock node runs none.
 func (c *podCase) checkHook(m member) {
 	l := m.ours
-	cuts := c.count(crash, crashInAction, runtimeRestart, kubeletRestart)
-	if c.byKubelet && c.power != staysOn {
-		cuts++ // stopping the kubelet cuts its hooks off as a fault does
-	}
+	cuts := c.hookCuts()
 	if l.hooks > 1 && cuts == 0 && !c.cutsCalls() {
 		c.object("once", m, "had its hook run %d times", l.hooks)
 	}
@@ -111,4 +108,14 @@ func (c *podCase) checkHook(m member) {
 		m.hook(shutdown.HookExec) && l.hookDone > l.term && !c.has(runtimeErrors) && cuts < 3:
 		c.object("hook", m, "was signalled at %v, before its hook ended and before %v", l.term, limit)
 	}
+}
+
+// hookCuts is how often a hook of this pod can be cut off. A restart of the runtime
+// can also cut off the attempt that follows at once.
+func (c *podCase) hookCuts() int {
+	cuts := c.count(crash, crashInAction, kubeletRestart) + 2*c.count(runtimeRestart)
+	if c.byKubelet && c.power != staysOn {
+		cuts++ // stopping the kubelet cuts its hooks off as a fault does
+	}
+	return cuts
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"slices"
 	"testing"
+	"time"
 )
 
 // A known difference that no longer shows has been fixed. Delete its entry then,
@@ -15,6 +16,10 @@ func TestEachKnownDifferenceStillShows(t *testing.T) {
 	failingSidecar.pods[0].at, failingSidecar.pods[0].sidecarFails = s, true
 	interruptedJob := onePod(jobDone, fenced, []fault{{kind: apiDown, lasts: 20 * s}}, quick)
 	interruptedJob.pods[0].at = 5 * s
+	var restarts []fault
+	for _, at := range []time.Duration{s, 2 * s, 3 * s} {
+		restarts = append(restarts, fault{kind: crash, at: at, lasts: 100 * ms})
+	}
 	stall := []fault{{kind: runtimeHang, at: 2 * s, lasts: 14 * s}}
 
 	examples := map[string]scenario{
@@ -29,7 +34,9 @@ func TestEachKnownDifferenceStillShows(t *testing.T) {
 		"daemon restart cuts a start":           onePod(arrival, staysOn, []fault{{kind: crash, at: s, lasts: s}}, slowStart),
 		"cordon outlives the boot":              onePod(nothing, evicting, []fault{{kind: fullStateDir, lasts: 2 * s}}, drains("app", 5*s)),
 		"hook eats the grace at power-off":      onePod(nothing, fenced, nil, drains("app", 7*s).sleeps(5*s)),
-		"daemon restart eats the grace":         onePod(deletion, staysOn, []fault{{kind: crash, at: 3 * s, lasts: s}}, drains("app", 3*s).exec(5*s)),
+		"daemon restart eats the grace":         onePod(nothing, fenced, []fault{{kind: crashInAction, lasts: 5 * s, n: 1}}, drains("app", 7*s)),
+		"hook is given up":                      onePod(deletion, staysOn, restarts, quick.exec(2*s)),
+		"kubelet restart eats the grace":        onePod(deletion, staysOn, []fault{{kind: kubeletRestart, at: 5 * s, lasts: 6 * s}}, quick.exec(7*s), proxy),
 		"interrupted app is removed":            interruptedJob,
 	}
 	for _, known := range knownDifferences {

@@ -64,16 +64,26 @@ var knownDifferences = []excuse{
 		},
 	},
 	{
-		"hook eats the grace at power-off", "lastout runs a preStop hook that systemd skips, and the container gets only the rest of its grace",
+		"hook eats the grace at power-off", "lastout runs a preStop hook that systemd would skip or cut off, and leaves only the rest of the grace",
 		func(f finding) bool {
 			m := f.member
 			return f.cutAtTierDeadline() && f.check != hookEnds && m.stock.termAll < m.stock.term && m.PreStop != nil &&
-				m.hookTakes()+m.Drain > f.pod.p.grace-tick
+				(m.hookTakes()+m.Drain > f.pod.p.grace-tick || m.ours.hooks > 1)
 		},
 	},
 	{
 		"daemon restart eats the grace", "the grace runs on while a signal waits for the daemon, or a hook that was cut off runs again",
 		func(f finding) bool { return f.lostTimeTo(crashes) },
+	},
+	{
+		"kubelet restart eats the grace", "a restarted kubelet gives the whole grace afresh, and lastout keeps the first deadline",
+		func(f finding) bool {
+			return f.lostTimeTo([]faultKind{kubeletRestart}) && f.pod.byKubelet && f.pod.gate
+		},
+	},
+	{
+		"hook is given up", "lastout drops a hook that was cut off three times, and the kubelet would run it again",
+		func(f finding) bool { return f.check == hookEnds && f.member.ours.hooks > 1 && f.pod.hookCuts() >= 3 },
 	},
 	{
 		"interrupted app is removed", "without the API server, a Job is failed by removing its app's container, whose logs go with it",

@@ -17,6 +17,8 @@ func (r *run) setOff(p *pod) {
 	if !r.sleep(p.at) {
 		return
 	}
+	r.unfinished.Add(1)
+	defer r.unfinished.Add(-1)
 	switch p.trigger {
 	case deletion:
 		if r.API.Has(p.uid()) {
@@ -37,10 +39,8 @@ func (r *run) setOff(p *pod) {
 }
 
 func (r *run) await(done <-chan struct{}) {
-	r.unfinished.Add(1)
 	select {
 	case <-done:
-		r.unfinished.Add(-1)
 	case <-r.ctx.Done():
 	}
 }
@@ -51,9 +51,7 @@ func (r *run) failProbe(p *pod) {
 		return
 	}
 	r.note(func(rec *record) { rec.pod(p.name).probeFailed = true })
-	r.unfinished.Add(1)
 	_ = r.Kubelet.KillContainer(p.uid(), p.victim.Name) // the record shows what came of it
-	r.unfinished.Add(-1)
 }
 
 // exitByItself ends a container, unless a signal has told it to drop its work.
@@ -102,7 +100,6 @@ func (r *run) restartContainers(p *pod) {
 
 // start has the kubelet try every second until all of a pod's containers run.
 func (r *run) start(p *pod) {
-	r.unfinished.Add(1)
 	for {
 		err := r.SyncPod(p.manifest())
 		if errors.Is(err, kit.ErrPostStart) {
@@ -110,7 +107,6 @@ func (r *run) start(p *pod) {
 		}
 		if err == nil && r.countRunning(p) == len(p.containers()) {
 			r.note(func(rec *record) { rec.pod(p.name).up = r.now() })
-			r.unfinished.Add(-1)
 			return
 		}
 		if !r.sleep(s) {

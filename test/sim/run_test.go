@@ -172,6 +172,9 @@ func (r *run) awaitCalm() {
 		if r.mayStopUnasked() {
 			enough = longestGrace + 6*s
 		}
+		if !r.API.NodeReady() {
+			enough = time.Minute // a call to a hung API server has to time out first
+		}
 		if r.unfinished.Load() == 0 && r.Kubelet.Up() && quiet > enough && r.now() > r.faultsEnd()+6*s {
 			return
 		}
