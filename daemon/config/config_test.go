@@ -45,14 +45,14 @@ func TestDefaults(t *testing.T) {
 	if diff := cmp.Diff(shutdown.Policy{Waves: shutdown.DefaultWaves()}, Default().Policy()); diff != "" {
 		t.Error(diff)
 	}
-	r, err := Source{}.read([]byte(uncommented))
-	if err != nil {
+	r := reader{settings: map[string]any{}}
+	if err := r.file([]byte(uncommented)); err != nil {
 		t.Fatal(err)
 	}
 	manual := contents(t, "../../docs/config.md")
-	for key := range leaves() {
-		if _, shown := r.settings[key]; !shown || !strings.Contains(manual, "`"+key+"`") {
-			t.Errorf("%s is missing from config.yaml or the manual", key)
+	for _, key := range keys {
+		if _, shown := r.settings[key.name]; !key.isSection() && (!shown || !strings.Contains(manual, "`"+key.name+"`")) {
+			t.Errorf("%s is missing from config.yaml or the manual", key.name)
 		}
 	}
 }
@@ -103,34 +103,46 @@ func TestPolicy(t *testing.T) {
 	}
 }
 
+func TestNamesKeepTheirText(t *testing.T) {
+	if diff := cmp.Diff([]string{"no", "007", "1e3"}, parse(t, "namespaces.include: [no, 007, 1e3]").Namespaces.Include); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestMistakes(t *testing.T) {
 	for file, want := range map[string]string{
-		"node:\n  Grase: 1m":  `:2: node.Grase: unknown key; did you mean node.grace?`,
-		"grace: 1m":           `:1: grace: unknown key; did you mean node.grace?`,
-		"Node: {Grace: soon}": `:1: node.grace: "soon" is not a time; write it like 30s`,
-		"node.waves:\n- name: a\n- name: b\n  shar: 1":        `:4: node.waves[1].shar: unknown key; did you mean node.waves[1].share?`,
-		"node.waves:\n- name: a\n  share:":                    `:3: node.waves[0].share: the value is missing`,
-		"node: {evict: on}\nnode.grace: x":                    `:2: node.grace: "x" is not a time`,
-		"oom.enabled: on\noom.enabled: off":                   `:2: oom.enabled: an earlier line gives this key another value`,
-		"a: &a [*a]":                                          `: it is nested too deeply`,
-		"mode:":                                               `:1: mode: the value is missing`,
-		"node.grace: 4":                                       `:1: node.grace: 4s is out of range; give between 5s`,
-		"mode: obsreve":                                       `:1: mode: "obsreve" is not valid; did you mean observe?`,
-		"oom: false":                                          `:1: oom: found "false"; write "key: value" lines here, with the keys enabled`,
-		"listen: 9753":                                        `:1: listen: "9753" is not an address; write it like ":9753"`,
-		"jobs.enabled: maybe":                                 `:1: jobs.enabled: "maybe" is neither on nor off`,
-		"runtime.endpoint: tcp://x":                           `:1: runtime.endpoint: "tcp://x" is not a socket's full path`,
-		"namespaces.include: a b":                             `:1: namespaces.include: "a b" is not valid; use lower-case`,
-		"mode: observe\n---\nmode: enforce":                   `:3: mode: an earlier line gives this key another value`,
+		"node:\n  Grase: 1m":  `: "node.Grase": unknown key`,
+		"grace: 1m":           `: "grace": unknown key`,
+		"Node: {Grace: soon}": `: node.grace: "soon" is not a time; write it like 30s`,
+		"node.waves:\n- name: a\n- name: b\n  shar: 1":        `: node.waves[1]: has invalid keys: shar`,
+		"node.waves:\n- name: a\n  share:":                    `: node.waves[0].share: "" is not a share`,
+		"node: {grace: x}\nnode.grace: 5m":                    `: node.grace: an earlier line gives this key another value`,
+		"oom.enabled: on\noom.enabled: off":                   `: oom.enabled: an earlier line gives this key another value`,
+		"mode: &a [*a]":                                       `: it has too many values`,
+		"{{ .Values }}":                                       `: "{}": unknown key`,
+		"grase:":                                              `: "grase": unknown key`,
+		"oom.enabled:":                                        `: oom.enabled: "" is neither on nor off`,
+		"oom.enabled: {}":                                     `: oom.enabled: expected a single value`,
+		"node.waves: [{name: a, shar: }]":                     `: node.waves[0]: has invalid keys: shar`,
+		"node.waves: [{name: a, Name: b}]":                    `: node.waves: "name": an earlier line gives`,
+		"mode:":                                               `: mode: the value is missing`,
+		"node.grace: 4":                                       `: node.grace: 4s is out of range; give between 5s`,
+		"mode: obsreve":                                       `: mode: "obsreve" is not valid; write one of enforce, observe`,
+		"oom: false":                                          `: oom: expected "key: value" lines`,
+		"listen: 9753":                                        `: listen: "9753" is not an address; write it like ":9753"`,
+		"jobs.enabled: maybe":                                 `: jobs.enabled: "maybe" is neither on nor off`,
+		"runtime.endpoint: tcp://x":                           `: runtime.endpoint: "tcp://x" is not a socket's full path`,
+		"namespaces.include: a b":                             `: namespaces.include: "a b" is not valid; use lower-case`,
+		"mode: observe\n---\nmode: enforce":                   `: mode: an earlier line gives this key another value`,
 		"node:\n\tgrace: 1m":                                  `: yaml: line 2`,
-		"sidecars.catalogue: [{name: a}]":                     `:1: sidecars.catalogue[0].class: the value is missing; write one of telemetry`,
-		"node.waves: [{name: a}, {name: b}]":                  `:1: node.waves[1]: no pod can be in the wave "b"`,
-		"node.waves: [{name: a}, {name: a, allowFrom: x}]":    `:1: node.waves[1].name: two waves are called "a"`,
-		"node.waves: [{name: a, share: 20}]":                  `:1: node.waves[0].share: "20" is not a share`,
-		"node.waves: [{name: a, match: [{}]}]":                `:1: node.waves[0].match[0]: this entry has no condition`,
-		"node.waves: [{name: a, match: {labels: {a: b}}}]":    `:1: node.waves[0].match[0].labels: found keys with values`,
-		"node.waves: {name: a, match: {ownerKinds: CronJob}}": `:1: node.waves[0].match[0].ownerKinds: a CronJob does not own`,
-		"node.waves: [{name: a, share: .5}, {name: b, share: 50%, allowFrom: x}]": `:1: node.waves: the shares add up to 100%`,
+		"sidecars.catalogue: [{name: a}]":                     `: sidecars.catalogue[0].class: the value is missing; write one of telemetry`,
+		"node.waves: [{name: a}, {name: b}]":                  `: node.waves[1]: no pod can be in the wave "b"`,
+		"node.waves: [{name: a}, {name: a, allowFrom: x}]":    `: node.waves[1].name: two waves are called "a"`,
+		"node.waves: [{name: a, share: 20}]":                  `: node.waves[0].share: "20" is not a share`,
+		"node.waves: [{name: a, match: [{}]}]":                `: node.waves[0].match[0]: this entry has no condition`,
+		"node.waves: [{name: a, match: {labels: {a: b}}}]":    `: node.waves[0].match[0].labels: expected a list like`,
+		"node.waves: {name: a, match: {ownerKinds: CronJob}}": `: node.waves[0].match[0].ownerKinds: a CronJob does not own`,
+		"node.waves: [{name: a, share: .5}, {name: b, share: 50%, allowFrom: x}]": `: node.waves: the shares add up to 100%`,
 	} {
 		if _, err := (Source{}).Parse([]byte(file)); err == nil || !strings.HasPrefix(err.Error(), DefaultPath+want) {
 			t.Errorf("%q:\n got %v\nwant %s", file, err, want)

@@ -3,98 +3,98 @@ package config
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/lastout/lastout/internal/textfile"
+	"github.com/go-viper/mapstructure/v2"
+	"github.com/spf13/viper"
+
 	"github.com/lastout/lastout/shutdown"
 )
 
-// decodeHook is what viper calls before it fills a field. It goes by a value's
-// text and not by YAML's idea of its type, so that quotes make no difference and
-// the file, variables and flags all take the same spellings.
-func decodeHook(from, field reflect.Value) (any, error) {
-	given, ok := from.Interface().(textfile.Repeated)
-	if !ok {
-		return from.Interface(), nil
+var errNotKeys = errors.New(`expected "key: value" lines, which only the config file can hold`)
+
+// decode lays settings over the defaults.
+func decode(settings map[string]any) (Config, error) {
+	v := viper.New()
+	for key, value := range settings {
+		v.Set(key, value)
 	}
-	result, set := field.Interface(), false
-	for _, written := range given {
-		// A list or a name can be empty. A switch left blank, say by a template,
-		// must not fall back to enforcing in silence.
-		if written == nil && (field.Kind() == reflect.Slice || field.Type() == reflect.TypeFor[string]()) {
-			continue
-		}
-		value, err := parseValue(field.Type(), written)
-		if err != nil {
-			return nil, err
-		}
-		if set && !reflect.DeepEqual(value, result) {
-			return nil, errors.New("an earlier line gives this key another value; remove one of the two")
-		}
-		result, set = value, true
-	}
-	return result, nil
+	c := Default()
+	// Decoding into the default waves would mix the two lists.
+	c.Node.Waves = nil
+	err := v.UnmarshalExact(&c, viper.DecodeHook(decodeHook), func(d *mapstructure.DecoderConfig) { d.TagName = "yaml" })
+	return c, err
 }
 
-func parseValue(t reflect.Type, written any) (any, error) {
-	text, isText := written.(string)
-	switch {
-	case t.Kind() == reflect.Struct:
-		return parseEntry(t, written)
-	case written == nil:
-		return nil, errors.New("the value is missing; write one, or remove the key to get its default")
-	case isEntryList(t):
-		var entries []textfile.Repeated
-		for _, item := range textfile.Items(written) {
-			entries = append(entries, textfile.Values(item))
+// same reports whether two values of a key mean the same, as 30 and 30s do.
+func same(key string, a, b any) bool {
+	first, errA := decode(map[string]any{key: a})
+	second, errB := decode(map[string]any{key: b})
+	return reflect.DeepEqual(a, b) || errA == nil && errB == nil && reflect.DeepEqual(first, second)
+}
+
+// rejectAll reports each of the errors that decode has joined.
+func (r *reader) rejectAll(err error) {
+	switch err := err.(type) { //nolint:errorlint // this walks the tree that errors.As would search
+	case *mapstructure.DecodeError:
+		r.reject(err.Name(), "%w", err.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, one := range err.Unwrap() {
+			r.rejectAll(one)
 		}
-		return entries, nil
-	case t.Kind() == reflect.Slice:
-		return parseWords(written)
-	case !isText:
-		return nil, fmt.Errorf("found %s; write a single value, in quotes if it has brackets", describe(written))
+	case interface{ Unwrap() error }:
+		r.rejectAll(err.Unwrap())
+	case error:
+		r.reject("", "%w", err)
 	}
-	switch text = strings.TrimSpace(text); t {
+}
+
+// decodeHook goes by a value's text, so that quotes make no difference and the
+// file, variables and flags all take the same spellings.
+func decodeHook(_, field reflect.Type, written any) (any, error) {
+	text, isText := written.(string)
+	switch kind := field.Kind(); {
+	case field == reflect.TypeFor[[]string]():
+		return parseWords(written)
+	case kind == reflect.Slice:
+		return items(written), nil
+	case kind == reflect.Struct && isText:
+		return nil, errNotKeys
+	case kind == reflect.Struct, kind == reflect.Pointer:
+		return written, nil
+	case !isText:
+		return nil, errors.New("expected a single value; put it in quotes if it has brackets")
+	}
+	switch text = strings.TrimSpace(text); field {
 	case reflect.TypeFor[time.Duration]():
 		return shutdown.ParseDuration(text)
 	case reflect.TypeFor[bool]():
 		return parseBool(text)
 	case reflect.TypeFor[float64]():
 		return parseShare(text)
-	case reflect.TypeFor[int](), reflect.TypeFor[*int32]():
+	case reflect.TypeFor[int](), reflect.TypeFor[int32]():
 		return parseWhole(text)
 	}
 	return text, nil
 }
 
-// parseEntry checks the keys of a wave, a match or a catalogue entry.
-func parseEntry(t reflect.Type, written any) (map[string]textfile.Repeated, error) {
-	keys, ok := written.(map[string]any)
-	if !ok && written != nil {
-		return nil, notKeys(t, written)
+// items returns the items of a list. Any other value but a blank is a list of one.
+func items(written any) []any {
+	if list, isList := written.([]any); isList || written == "" {
+		return list
 	}
-	entry := map[string]textfile.Repeated{}
-	for _, typed := range slices.Sorted(maps.Keys(keys)) {
-		key, _, known := lookup(t, typed)
-		if !known {
-			return nil, unknownKey{t, typed}
-		}
-		entry[key] = append(entry[key], textfile.Values(keys[typed])...)
-	}
-	return entry, nil
+	return []any{written}
 }
 
 // parseWords reads a list of names, written as a list or with commas.
 func parseWords(written any) (words []string, err error) {
-	for _, item := range textfile.Items(written) {
+	for _, item := range items(written) {
 		text, isText := item.(string)
-		if !isText && item != nil {
-			return nil, fmt.Errorf("found %s; write a list like [one, two], and a label as key=value", describe(item))
+		if !isText {
+			return nil, errors.New("expected a list like [one, two], with a label as key=value")
 		}
 		for word := range strings.SplitSeq(text, ",") {
 			if word = strings.TrimSpace(word); word != "" {

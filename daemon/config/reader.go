@@ -1,111 +1,125 @@
 package config
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/go-viper/mapstructure/v2"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/lastout/lastout/internal/textfile"
 )
 
-// maxErrors keeps the answer to a wholly wrong file readable.
-const maxErrors = 10
+const (
+	// maxErrors keeps the answer to a wholly wrong file readable.
+	maxErrors = 10
+	// maxValues bounds a file with its aliases written out.
+	maxValues = 100_000
+)
 
-// setting is what a key such as "node.grace" was given, and where last.
-type setting struct {
-	values textfile.Repeated
-	// source is a file, a variable or a flag. Only a file has a document.
-	source   string
-	document textfile.Document
-}
+var errTwice = errors.New("an earlier line gives this key another value; remove one of the two")
 
-// reader collects the settings for viper, and the mistakes in them. Viper itself
-// would read one document only, and let the last of two values win in silence.
+// reader collects the settings for viper, and the mistakes in them. Viper's own
+// reader takes one document only, refuses a repeated section, and drops a key
+// that is left blank.
 type reader struct {
-	settings map[string]setting
-	errs     []error
+	path string
+	// settings holds what each key, such as "node.grace", was given.
+	settings map[string]any
+	// overrides names the flag or variable of each key that has one.
+	overrides map[string]string
+	values    int
+	errs      []error
 }
 
-// section adds the keys below parent, which may have the dotted form that the manual uses.
-func (r *reader) section(from setting, parent string, t reflect.Type, written any) {
-	keys, ok := written.(map[string]any)
-	if !ok && written != nil {
-		r.fail(from, parent, notKeys(t, written))
+// file adds every document of a file.
+func (r *reader) file(data []byte) error {
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return err
 	}
-	for _, typed := range slices.Sorted(maps.Keys(keys)) {
-		first, rest, dotted := strings.Cut(typed, ".")
-		name, field, known := lookup(t, first)
-		key := join(parent, name)
-		from.values = textfile.Values(keys[typed])
-		switch {
-		case !known || dotted && field.Kind() != reflect.Struct:
-			r.fail(from, parent, unknownKey{t, typed})
-		case dotted:
-			r.section(from, key, field, map[string]any{rest: from.values})
-		case field.Kind() == reflect.Struct:
-			for _, inner := range from.values {
-				r.section(from, key, field, inner)
-			}
-		default:
-			from.values = append(r.settings[key].values, from.values...)
-			r.settings[key] = from
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); r.values <= maxValues; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("%w; check the quotes and the indentation, which takes spaces and no tabs", err)
 		}
+		r.add("", document.Content[0])
 	}
+	return errors.New("it has too many values, or its aliases repeat too much")
+}
+
+// add takes a value or a whole section, whose key is in any case. The key of the file itself is "".
+func (r *reader) add(typed string, n *yaml.Node) {
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	key, known := keys[strings.ToLower(typed)]
+	switch r.values++; {
+	case r.values > maxValues:
+	case !known:
+		r.reject(quote(typed), "unknown key; check its spelling and indentation against lastout config show")
+	case n.ShortTag() == "!!null" && key.mayBeBlank():
+	case key.isSection() && n.Kind != yaml.MappingNode:
+		r.reject(key.name, "%w", errNotKeys)
+	case key.isSection():
+		for pair := range slices.Chunk(n.Content, 2) {
+			// A key with no text, as an unrendered {{ template }} has, must not pass for the file's own.
+			r.add(join(key.name, cmp.Or(pair[0].Value, "{}")), pair[1])
+		}
+	default:
+		value := r.plain(key.name, n)
+		if n.Kind == yaml.MappingNode {
+			value = items(value) // viper would take a map for a section
+		}
+		if earlier, twice := r.settings[key.name]; twice && !same(key.name, earlier, value) {
+			r.reject(key.name, "%w", errTwice)
+		}
+		r.settings[key.name] = value
+	}
+}
+
+// plain returns maps, lists and strings. A scalar keeps its text, so that 007
+// or "no" can be a namespace.
+func (r *reader) plain(key string, n *yaml.Node) any {
+	switch r.values++; {
+	case r.values > maxValues, n.ShortTag() == "!!null":
+		return ""
+	case n.Kind == yaml.AliasNode:
+		return r.plain(key, n.Alias)
+	case n.Kind == yaml.SequenceNode:
+		var list []any
+		for _, item := range n.Content {
+			list = append(list, r.plain(key, item))
+		}
+		return list
+	case n.Kind == yaml.MappingNode:
+		entry := map[string]any{}
+		for pair := range slices.Chunk(n.Content, 2) {
+			name, value := strings.ToLower(pair[0].Value), r.plain(key, pair[1])
+			if earlier, twice := entry[name]; twice && !reflect.DeepEqual(earlier, value) {
+				r.reject(key, "%s: %w", quote(name), errTwice)
+			}
+			entry[name] = value
+		}
+		return entry
+	}
+	return n.Value
 }
 
 // reject reports a mistake in a key, which may be inside a list's entry.
 func (r *reader) reject(key, format string, args ...any) {
-	leaf, _, _ := strings.Cut(key, "[")
-	r.fail(r.settings[leaf], key, fmt.Errorf(format, args...))
-}
-
-// rejectAll reports each of the errors that viper's decoder has joined.
-func (r *reader) rejectAll(err error) {
-	switch err := err.(type) { //nolint:errorlint // this walks the tree that errors.As would search
-	case *mapstructure.DecodeError:
-		r.reject(err.Name(), "%w", err.Unwrap())
-	case interface{ Unwrap() []error }:
-		for _, one := range err.Unwrap() {
-			r.rejectAll(one)
-		}
-	case interface{ Unwrap() error }:
-		r.rejectAll(err.Unwrap())
-	case error:
-		r.errs = append(r.errs, err)
+	list, _, _ := strings.Cut(key, "[")
+	where := cmp.Or(r.overrides[list], r.path)
+	if len(r.errs) < maxErrors {
+		r.errs = append(r.errs, fmt.Errorf("%s: %w", strings.TrimSuffix(where+": "+key, ": "), fmt.Errorf(format, args...)))
 	}
-}
-
-func (r *reader) fail(from setting, key string, err error) {
-	if len(r.errs) >= maxErrors {
-		return
-	}
-	if unknown, ok := errors.AsType[unknownKey](err); ok {
-		key, err = join(key, strings.Trim(quote(unknown.typed), `"`)), fmt.Errorf("%w; %s", err, unknown.advice(key))
-	}
-	where := from.source
-	if line := from.document.Line(key); line > 0 {
-		where = fmt.Sprintf("%s:%d", where, line)
-	}
-	r.errs = append(r.errs, fmt.Errorf("%s: %w", strings.TrimSuffix(where+": "+key, ": "), err))
-}
-
-func notKeys(section reflect.Type, written any) error {
-	return fmt.Errorf(`found %s; write "key: value" lines here, with the keys %s`, describe(written), strings.Join(keyNames(section), ", "))
-}
-
-func describe(written any) string {
-	switch written := written.(type) {
-	case string:
-		return quote(written)
-	case []any:
-		return "a list"
-	}
-	return "keys with values"
 }
 
 // quote makes text from the file safe and short enough for a message.

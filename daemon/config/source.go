@@ -5,13 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"reflect"
 	"regexp"
 	"strings"
 
-	"github.com/go-viper/mapstructure/v2"
 	"github.com/spf13/pflag"
-	"github.com/spf13/viper"
 
 	"github.com/lastout/lastout/internal/textfile"
 )
@@ -112,18 +109,17 @@ func (s Source) Load() (Config, error) {
 // Parse returns the configuration that results from these bytes of the file.
 // Its error has one line for each mistake.
 func (s Source) Parse(file []byte) (Config, error) {
-	r, err := s.read(file)
-	if err != nil {
-		return Config{}, fmt.Errorf("%s: %w", s.Path(), err)
+	r := reader{path: s.Path(), settings: map[string]any{}, overrides: map[string]string{}}
+	if err := r.file(file); err != nil {
+		return Config{}, fmt.Errorf("%s: %w", r.path, err)
 	}
-	c := Default()
-	// Decoding into the default waves would mix the two lists.
-	c.Node.Waves = nil
-	v := viper.New()
-	for key, given := range r.settings {
-		v.Set(key, given.values)
+	for _, key := range keys {
+		if text, from, ok := s.override(key.name); ok && !key.isSection() {
+			r.settings[key.name], r.overrides[key.name] = text, from
+		}
 	}
-	r.rejectAll(v.UnmarshalExact(&c, viper.DecodeHook(decodeHook), func(d *mapstructure.DecoderConfig) { d.TagName = "yaml" }))
+	c, err := decode(r.settings)
+	r.rejectAll(err)
 	if len(r.errs) == 0 {
 		r.validate(c)
 	}
@@ -134,34 +130,6 @@ func (s Source) Parse(file []byte) (Config, error) {
 		c.Node.Waves = defaultWaves()
 	}
 	return c, nil
-}
-
-// read collects every document of the file, and then the variables and flags.
-func (s Source) read(file []byte) (*reader, error) {
-	text, err := textfile.Decode(file)
-	if err != nil {
-		return nil, err
-	}
-	r := &reader{settings: map[string]setting{}}
-	for document, err := range textfile.Documents(text) {
-		if err != nil {
-			return nil, err
-		}
-		r.section(setting{source: s.Path(), document: document}, "", reflect.TypeFor[Config](), document.Value)
-	}
-	for key, t := range leaves() {
-		text, from, ok := s.override(key)
-		if ok && isEntryList(t) {
-			r.fail(setting{source: from}, key, errors.New("only the config file can hold this list; move it there"))
-		} else if ok {
-			// A mistake in the file counts even while it is overridden.
-			if _, err := decodeHook(reflect.ValueOf(r.settings[key].values), reflect.Zero(t)); err != nil {
-				r.reject(key, "%w", err)
-			}
-			r.settings[key] = setting{values: textfile.Values(text), source: from}
-		}
-	}
-	return r, nil
 }
 
 // override returns the text that a flag or a variable gives a key, and its name.

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lastout/lastout/internal/textfile"
 	"github.com/lastout/lastout/shutdown"
 )
 
@@ -142,14 +141,9 @@ func (r *reader) shaped(key string, s shape, names ...string) {
 }
 
 func (r *reader) oneOf(key, value string, choices ...string) {
-	if slices.Contains(choices, value) {
-		return
+	if !slices.Contains(choices, value) {
+		r.reject(key, "%s; write one of %s", fault(value), strings.Join(choices, ", "))
 	}
-	if choice, ok := textfile.Closest(value, choices); ok {
-		r.reject(key, "%s; did you mean %s?", fault(value), choice)
-		return
-	}
-	r.reject(key, "%s; write one of %s", fault(value), strings.Join(choices, ", "))
 }
 
 func fault(value string) string {

@@ -5,29 +5,21 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"iter"
 
-	"github.com/lastout/lastout/internal/textfile"
+	"go.yaml.in/yaml/v2"
 )
 
-// documents yields the documents of a YAML file, or of a series of JSON values.
-// The YAML parser would take only one of those, and not every escape.
-func documents(text []byte) iter.Seq2[textfile.Document, error] {
-	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
-		if err := decoder.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
-			break
+// documents returns a function that decodes the next document of a YAML file, or
+// the next of a series of JSON values, of which the YAML parser would take only one.
+//
+// The parsers are kubectl's. Its step from YAML to JSON is left out, because that
+// copies a long string for each of its aliases, without limit.
+func documents(text []byte) (next func(into any) error) {
+	for trial := json.NewDecoder(bytes.NewReader(text)); ; {
+		if err := trial.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
+			return json.NewDecoder(bytes.NewReader(text)).Decode
 		} else if err != nil {
-			return textfile.Documents(text)
-		}
-	}
-	return func(yield func(textfile.Document, error) bool) {
-		decoder := json.NewDecoder(bytes.NewReader(text))
-		decoder.UseNumber()
-		for decoder.More() {
-			var document textfile.Document
-			if err := decoder.Decode(&document.Value); !yield(document, err) || err != nil {
-				return
-			}
+			return yaml.NewDecoder(bytes.NewReader(text)).Decode
 		}
 	}
 }

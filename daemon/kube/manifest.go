@@ -50,14 +50,13 @@ func ReadManifests(name string, r io.Reader) ([]shutdown.Pod, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	var pods []shutdown.Pod
-	number := 0
-	for document, err := range documents(text) {
-		number++
-		if err == nil {
-			pods, err = appendPods(pods, value{data: document.Value}, "")
-		}
-		if m, ok := errors.AsType[mistake](err); ok && document.Line(m.path) > 0 {
-			err = fmt.Errorf("line %d: %w", document.Line(m.path), err)
+	for next, number := documents(text), 1; ; number++ {
+		var document value
+		err := next(&document.data)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err == nil {
+			pods, err = appendPods(pods, document, "")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: document %d: %w", name, number, err)
@@ -104,10 +103,10 @@ func appendPods(pods []shutdown.Pod, v value, implied string) (_ []shutdown.Pod,
 		return appendPods(pods, items, itemKind)
 	}
 	if kind == "" {
-		return nil, mistake{v.below("kind"), "missing; add a line such as kind: Pod"}
+		return nil, v.mistake("kind", "missing; add a line such as kind: Pod")
 	}
-	if meant, ok := textfile.Closest(kind, append(workloadKinds(), "List")); ok && !custom {
-		return nil, mistake{v.below("kind"), fmt.Sprintf("%q is not a kind; did you mean %s?", kind, meant)}
+	if meant, ok := closest(kind, append(workloadKinds(), "List")); ok && !custom {
+		return nil, v.mistake("kind", fmt.Sprintf("%q is not a kind; did you mean %s?", kind, meant))
 	}
 	return pods, nil
 }
@@ -130,7 +129,7 @@ func (w workload) pod(object, template value) (shutdown.Pod, error) {
 	p.Namespace = outer.Metadata.Namespace
 	p.Name = cmp.Or(outer.Metadata.Name, strings.TrimSuffix(outer.Metadata.GenerateName, "-"))
 	if p.Name == "" {
-		return shutdown.Pod{}, mistake{object.below("metadata.name"), "missing; give the object a name"}
+		return shutdown.Pod{}, object.mistake("metadata.name", "missing; give the object a name")
 	}
 	if err := checkSpec(template, &p.Spec); err != nil {
 		return shutdown.Pod{}, err
@@ -155,24 +154,23 @@ func checkSpec(template value, spec *v1.PodSpec) error {
 	const badPolicy = "not a restart policy; write Always, OnFailure or Never"
 	policies := []string{"", "Always", "OnFailure", "Never"}
 	if len(spec.Containers) == 0 {
-		containers, err := template.find("spec", "containers")
-		return cmp.Or[error](err, mistake{containers.path, "empty; list at least one container"})
+		return template.mistake("spec.containers", "missing or empty; list at least one container")
 	}
 	if !slices.Contains(policies, string(spec.RestartPolicy)) {
-		return mistake{template.below("spec.restartPolicy"), badPolicy}
+		return template.mistake("spec.restartPolicy", badPolicy)
 	}
 	names := map[string]bool{}
 	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		at := template.below(fmt.Sprintf("spec.initContainers[%d]", i))
+		at := fmt.Sprintf("spec.initContainers[%d]", i)
 		if regular := i - len(spec.InitContainers); regular >= 0 {
-			at = template.below(fmt.Sprintf("spec.containers[%d]", regular))
+			at = fmt.Sprintf("spec.containers[%d]", regular)
 		}
 		if c.Name == "" || names[c.Name] {
-			return mistake{at + ".name", "missing or used twice; give each container a name of its own"}
+			return template.mistake(at+".name", "missing or used twice; give each container a name of its own")
 		}
 		names[c.Name] = true
 		if c.RestartPolicy != nil && !slices.Contains(policies, string(*c.RestartPolicy)) {
-			return mistake{at + ".restartPolicy", badPolicy}
+			return template.mistake(at+".restartPolicy", badPolicy)
 		}
 	}
 	return nil

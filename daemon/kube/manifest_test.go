@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -101,40 +103,69 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestUnquotedValuesKeepTheirText(t *testing.T) {
+func TestUnquotedValuesAndRepeatedKeys(t *testing.T) {
 	pod := read(t, `kind: ConfigMap
 data: {twice: 1, twice: 2}
---- {kind: Pod, metadata: {name: 007, labels: {version: 1.10, on: yes, empty: }, creationTimestamp: never},
-  spec: {hostNetwork: yes, terminationGracePeriodSeconds: "45", containers: [{name: no, livenessProbe: {exec: {command: [sleep, 1]}}}]}}`)[0]
-	if diff := cmp.Diff(map[string]string{"version": "1.10", "on": "yes", "empty": ""}, pod.Labels); diff != "" {
+--- {kind: Pod, metadata: {name: first, name: 7, labels: {version: 1.5, built: 20240101, day: 2024-01-01, canary: true, empty: }, creationTimestamp: never},
+  spec: {hostNetwork: yes, terminationGracePeriodSeconds: "45", containers: [{name: a, 1: 2, livenessProbe: {exec: {command: [sleep, 1]}}}]}}`)[0]
+	if diff := cmp.Diff(map[string]string{"version": "1.5", "built": "20240101", "day": "2024-01-01", "canary": "true", "empty": ""}, pod.Labels); diff != "" {
 		t.Error(diff)
 	}
-	if pod.Name != "007" || !pod.HostNetwork || pod.Grace != 45*time.Second || pod.Containers[0].Name != "no" || !pod.Containers[0].Checked {
+	if pod.Name != "7" || !pod.HostNetwork || pod.Grace != 45*time.Second || !pod.Containers[0].Checked {
 		t.Errorf("got %+v", pod)
 	}
 }
 
 func TestManifestMistakes(t *testing.T) {
 	const head = "kind: Pod\nmetadata: {name: p}\n"
+	multiplied := "- &a0 [x, x]\n"
+	for i := range 40 {
+		multiplied += fmt.Sprintf("- &a%d [*a%d, *a%[2]d]\n", i+1, i)
+	}
 	for text, want := range map[string]string{
 		"":                                     "no pods here",
-		"kind: Service\n---\nkind: Deploymnet": `document 2: line 3: kind: "Deploymnet" is not a kind; did you mean Deployment?`,
-		"kind: Job\nspec:\n  a: 1\n  a: 2":     "document 1: line 4: spec.a: the key appears twice",
-		head + "spec:\n  containers:\n  - name: a\n  - name: b\n    restartPolicy: always": "document 1: line 7: spec.containers[1].restartPolicy: not a restart policy",
-		"a: b":                              "document 1: line 1: kind: missing",
-		"a: [":                              "document 1: yaml: line 1",
-		"&a [*a]":                           "document 1: it is nested too deeply",
-		head + head:                         "document 1: line 3: kind: the key appears twice",
-		head + "spec: {contianers: []}":     "document 1: line 3: spec.contianers: unknown key; did you mean containers?",
-		head + "spec: {}":                   "document 1: line 3: spec.containers: missing",
-		head + "spec: {containers: []}":     "document 1: line 3: spec.containers: empty",
-		head + "spec: {containers: [{}]}":   "document 1: line 3: spec.containers[0].name: missing",
-		head + "spec: {overhead: {cpu: x}}": "document 1: line 3: spec.overhead.cpu: not a quantity",
-		head + "spec: {priority: high}":     "document 1: line 3: spec.priority: not a whole number",
-		"kind: Job\nspec: {tempalte: {}}":   "document 1: line 2: spec.tempalte: unknown key; did you mean template?",
+		"kind: Service\n---\nkind: Deploymnet": `document 2: kind: "Deploymnet" is not a kind; did you mean Deployment?`,
+		head + "spec:\n  containers:\n  - name: a\n  - name: b\n    restartPolicy: always": "document 1: spec.containers[1].restartPolicy: not a restart policy",
+		head + "spec: {containers: [{name: a, livenessProbe: {httpget: {}}}]}":             `document 1: spec.containers[0].livenessProbe: unknown key "httpget"`,
+		"a: b":                                 "document 1: kind: missing",
+		"a: [":                                 "document 1: yaml: line 1",
+		"\x7fELF\x00":                          "document 1: yaml: control characters",
+		"&a [*a]":                              "document 1: yaml: anchor 'a' value contains itself",
+		multiplied:                             "document 1: yaml: document contains excessive aliasing",
+		head + "spec: {contianers: []}":        `document 1: spec: unknown key "contianers"; did you mean containers?`,
+		head + "spec: {}":                      "document 1: spec.containers: missing",
+		head + "spec: {containers: []}":        "document 1: spec.containers: missing or empty",
+		head + "spec: {containers: {name: a}}": "document 1: spec.containers: source data must be an array",
+		head + "spec: {containers: [{}]}":      "document 1: spec.containers[0].name: missing",
+		head + "spec: {overhead: {cpu: x}}":    "document 1: spec.overhead[cpu]: quantities must match",
+		head + "spec: {priority: secret}":      "document 1: spec.priority: strconv.ParseInt: invalid syntax",
+		head + "spec: {priority: 1.5}":         "document 1: spec.priority: strconv.ParseInt: invalid syntax",
+		head + "spec: {hostname: [secret]}":    "document 1: spec.hostname: expected type 'string'",
+		"kind: Job\nspec: {tempalte: {}}":      "document 1: spec.template: missing",
 	} {
-		if _, err := ReadManifests("f.yaml", strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), "f.yaml: "+want) {
+		_, err := ReadManifests("f.yaml", strings.NewReader(text))
+		if err == nil || !strings.HasPrefix(err.Error(), "f.yaml: "+want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func TestAliasesShareALongString(t *testing.T) {
+	text := "kind: Pod\nmetadata: {name: p}\nspec: {containers: [{name: a, args: [&a " + strings.Repeat("x", 1<<16) + strings.Repeat(", *a", 1<<12) + "]}]}"
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	read(t, text)
+	runtime.ReadMemStats(&after)
+	if used := after.TotalAlloc - before.TotalAlloc; used > 32<<20 {
+		t.Errorf("a file of %d bytes took %d", len(text), used)
+	}
+}
+
+func TestClosest(t *testing.T) {
+	known := []string{"grace", "nodeName", "oom"}
+	for typed, want := range map[string]string{"garce": "grace", "node_name": "nodeName", "OOM": "oom", "log": "", "": ""} {
+		if got, _ := closest(typed, known); got != want {
+			t.Errorf("closest(%q) = %q, want %q", typed, got, want)
 		}
 	}
 }

@@ -23,24 +23,15 @@ var errTooLarge = errors.New("the file is larger than 64 MiB; check that it is t
 // as soon as it passes that size.
 func Read(r io.Reader) ([]byte, error) {
 	if file, ok := r.(fs.File); ok {
-		info, err := file.Stat()
-		switch {
-		case err != nil:
-			return nil, err
-		case info.IsDir():
-			return nil, errors.New("this is a directory; name a file in it")
-		case info.Size() > MaxSize:
+		if info, err := file.Stat(); err == nil && info.Size() > MaxSize {
 			return nil, errTooLarge
 		}
 	}
 	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
-	if err != nil {
-		return nil, err
-	}
 	if len(data) > MaxSize {
 		return nil, errTooLarge
 	}
-	return data, nil
+	return data, err
 }
 
 // Decode returns data as UTF-8. It understands UTF-16 that starts with a byte
