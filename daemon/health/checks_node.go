@@ -16,76 +16,73 @@ const (
 	enablePods = "set `pods.enabled: true`"
 )
 
-func logindUnavailable(f Facts) (message, remedy string) {
-	if !f.Config.Node.Enabled || f.Lock.Err == nil {
-		return "", ""
+func checkLock(f Facts, found findings) {
+	if f.Config.Node.Enabled && f.Lock.Err != nil {
+		found.raise(logindUnavailable, "logind cannot be used, so a shutdown may not wait for the pods: "+cause(f.Lock.Err),
+			"install D-Bus and run `systemctl start dbus systemd-logind`")
 	}
-	return "logind cannot be used, so a shutdown may not wait for the pods: " + cause(f.Lock.Err),
-		"install D-Bus and run `systemctl start dbus systemd-logind`"
-}
-
-func lockNotHeld(f Facts) (message, remedy string) {
 	// The lock is given up on purpose at the end of a shutdown.
-	if !f.Verdict().Shutdown.On || f.DaemonErr != nil || f.Lock.Err != nil || f.Lock.Held || f.Lock.Preparing {
-		return "", ""
+	if f.Verdict().Shutdown.On && f.DaemonErr == nil && f.Lock.Err == nil && !f.Lock.Held && !f.Lock.Preparing {
+		found.raise(lockNotHeld, "the shutdown lock is not held, so a shutdown does not wait for the pods",
+			"lastout keeps trying; see `systemd-inhibit --list` and `journalctl -u lastout -u systemd-logind`")
 	}
-	return "the shutdown lock is not held, so a shutdown does not wait for the pods",
-		"lastout keeps trying; see `systemd-inhibit --list` and `journalctl -u lastout -u systemd-logind`"
 }
 
-func delayCapped(f Facts) (message, remedy string) {
+func checkDelay(f Facts, found findings) {
 	if !f.Verdict().Shutdown.On || f.Lock.Delay == 0 || f.Lock.Delay >= f.Config.Node.Grace {
-		return "", ""
+		return
 	}
 	capped := fmt.Sprintf("logind waits only %s of the %s in node.grace", decide.Brief(f.Lock.Delay), decide.Brief(f.Config.Node.Grace))
-	raise := fmt.Sprintf("raise or remove InhibitDelayMaxSec in %s and run `systemctl kill -s HUP systemd-logind`, or lower node.grace", f.DelayFile)
+	editFile := fmt.Sprintf("raise or remove InhibitDelayMaxSec in %s and run `systemctl kill -s HUP systemd-logind`, or lower node.grace", f.DelayFile)
 	name := path.Base(f.DelayFile)
 	// A file of our name hides ours if it is under /etc.
 	beatsOurs := path.Base(path.Dir(f.DelayFile)) == "logind.conf.d" && name > ourDropIn ||
 		f.DelayFile == "/etc/systemd/logind.conf.d/"+ourDropIn
 	switch {
 	case beatsOurs:
-		return capped + ", because " + f.DelayFile + " wins", raise
-	case f.DaemonErr != nil:
-		return "", "" // the daemon raises the delay when it starts
+		found.raise(delayCapped, capped+", because "+f.DelayFile+" wins", editFile)
+	case f.DaemonErr != nil: // the daemon raises the delay when it starts
 	case f.DelayErr != nil:
 		if f.DelayFile != "" {
 			capped += " (" + f.DelayFile + " wins)"
 		}
-		return capped + ", and the delay could not be raised: " + rootCause(f.DelayErr),
-			"make /run/systemd/logind.conf.d writable for lastout, or set InhibitDelayMaxSec there yourself"
+		found.raise(delayCapped, capped+", and the delay could not be raised: "+rootCause(f.DelayErr),
+			"make /run/systemd/logind.conf.d writable for lastout, or set InhibitDelayMaxSec there yourself")
 	case f.DelayFile == "" || name == ourDropIn:
-		return capped + ", because it has not read " + ourDropIn, "run `systemctl restart systemd-logind`"
+		found.raise(delayCapped, capped+", because it has not read "+ourDropIn, "run `systemctl restart systemd-logind`")
+	default:
+		found.raise(delayCapped, capped+", because "+f.DelayFile+" wins", editFile)
 	}
-	return capped + ", because " + f.DelayFile + " wins", raise
 }
 
-func rebootSkipsLogind(f Facts) (message, remedy string) {
+func checkReboot(f Facts, found findings) {
 	covered := f.ScopesOrdered && !f.InPod
-	if !f.Config.Node.Enabled || covered || f.SystemdVersion == 0 || f.SystemdVersion >= rebootAsksLogind {
-		return "", ""
+	if f.Config.Node.Enabled && !covered && f.SystemdVersion != 0 && f.SystemdVersion < rebootAsksLogind {
+		found.raise(rebootSkipsLogind,
+			fmt.Sprintf("under systemd %d, `reboot`, `poweroff` and `shutdown now` skip logind and stop all containers at once", f.SystemdVersion),
+			"use `systemctl reboot` and `systemctl poweroff`, or install the package, whose scope drop-ins cover this")
 	}
-	return fmt.Sprintf("under systemd %d, `reboot`, `poweroff` and `shutdown now` skip logind and stop all containers at once", f.SystemdVersion),
-		"use `systemctl reboot` and `systemctl poweroff`, or install the package, whose scope drop-ins cover this"
 }
 
-func kubeletUnreadable(f Facts) (message, remedy string) {
-	if f.KubeletErr == nil || f.Kubelet.Unit == "" {
-		return "", ""
+func checkKubelet(f Facts, found findings) {
+	if f.KubeletErr != nil && f.Kubelet.Unit != "" {
+		found.raise(kubeletUnreadable, "not all of the kubelet's settings can be read: "+cause(f.KubeletErr),
+			"repair that file, or set nodeName, kubeconfig and runtime.endpoint yourself")
 	}
-	return "not all of the kubelet's settings can be read: " + cause(f.KubeletErr),
-		"repair that file, or set nodeName, kubeconfig and runtime.endpoint yourself"
-}
-
-func noFence(f Facts) (message, remedy string) {
-	if !f.Config.Node.Enabled || f.fenceable() {
-		return "", ""
+	const on, otherwise = "the kubelet's own graceful node shutdown is on, and ", ", or turn off shutdownGracePeriod in the kubelet's configuration"
+	switch {
+	case !f.Config.Node.Enabled:
+	case !f.fenceable():
+		message := "a node shutdown is not ordered: " + f.fenceDetail()
+		if f.Kubelet.Unit == "" && f.KubeletErr != nil {
+			message += " (" + cause(f.KubeletErr) + ")"
+		}
+		found.raise(noFence, message, "run the kubelet in a systemd unit of its own, or drain the node before a shutdown and set `node.enabled: false`")
+	case f.Lock.KubeletLock && !f.Config.Pods.Enabled:
+		found.raise(kubeletShutdown, on+"with pods.enabled false it signals apps and sidecars together", enablePods+otherwise)
+	case f.Lock.KubeletLock && f.lacksGate():
+		found.raise(kubeletShutdown, on+"without the gate it signals apps and sidecars together", f.gateRemedy()+otherwise)
 	}
-	message = "a node shutdown is not ordered: " + f.fenceDetail()
-	if f.Kubelet.Unit == "" && f.KubeletErr != nil {
-		message += " (" + cause(f.KubeletErr) + ")"
-	}
-	return message, "run the kubelet in a systemd unit of its own, or drain the node before a shutdown and set `node.enabled: false`"
 }
 
 func (f Facts) fenceDetail() string {
@@ -95,32 +92,17 @@ func (f Facts) fenceDetail() string {
 	return "stopping " + f.Kubelet.Unit + " would also stop the container runtime"
 }
 
-func kubeletShutdown(f Facts) (message, remedy string) {
-	if !f.Config.Node.Enabled || !f.fenceable() || !f.Lock.KubeletLock {
-		return "", ""
-	}
-	const on, otherwise = "the kubelet's own graceful node shutdown is on, and ", ", or turn off shutdownGracePeriod in the kubelet's configuration"
-	switch {
-	case !f.Config.Pods.Enabled:
-		return on + "with pods.enabled false it signals apps and sidecars together", enablePods + otherwise
-	case f.lacksGate():
-		return on + "without the gate it signals apps and sidecars together", f.gateRemedy() + otherwise
-	}
-	return "", ""
-}
-
-func evictUnavailable(f Facts) (message, remedy string) {
+func checkEviction(f Facts, found findings) {
 	const effect = "node.evict is set, but pods would be stopped without eviction: "
 	switch {
 	case !f.Config.Node.Enabled || !f.Config.Node.Evict:
 	case !f.Config.Pods.Enabled:
-		return effect + "with pods.enabled false the gate would not order an evicted pod", enablePods
+		found.raise(evictUnavailable, effect+"with pods.enabled false the gate would not order an evicted pod", enablePods)
 	case f.lacksGate():
-		return effect + f.gateDetail(), f.gateRemedy()
+		found.raise(evictUnavailable, effect+f.gateDetail(), f.gateRemedy())
 	case f.APIErr != nil:
-		return effect + "the API server cannot be reached", "restore access to the API server"
+		found.raise(evictUnavailable, effect+"the API server cannot be reached", "restore access to the API server")
 	case f.Lock.KubeletLock:
-		return effect + "the kubelet's own graceful node shutdown drives", "turn off shutdownGracePeriod in the kubelet's configuration"
+		found.raise(evictUnavailable, effect+"the kubelet's own graceful node shutdown drives", "turn off shutdownGracePeriod in the kubelet's configuration")
 	}
-	return "", ""
 }

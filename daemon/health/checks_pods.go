@@ -5,65 +5,42 @@ import (
 	"strings"
 )
 
-func runtimeUnavailable(f Facts) (message, remedy string) {
-	if f.RuntimeErr == nil {
-		return "", ""
+func checkPods(f Facts, found findings) {
+	if f.RuntimeErr != nil {
+		found.raise(runtimeUnavailable, "the container runtime does not answer: "+cause(f.RuntimeErr),
+			"start containerd or CRI-O, or set runtime.endpoint to its socket")
 	}
-	return "the container runtime does not answer: " + cause(f.RuntimeErr),
-		"start containerd or CRI-O, or set runtime.endpoint to its socket"
+	if f.Config.OOM.Enabled && f.OpaquePods > 0 {
+		found.raise(opaqueRuntime, "some pods run where the host cannot see their processes, as under Kata or gVisor, so their OOM scores are left alone",
+			"give the sidecars of those pods memory requests that cover their use")
+	}
+	if f.APIErr != nil {
+		found.raise(apiUnavailable,
+			"the API server cannot be reached or refuses lastout, so the specs of new pods are unknown and endpoints are not withdrawn at shutdown: "+cause(f.APIErr),
+			"check the route to the API server, the credentials, and the keys kubeconfig and nodeName")
+	}
+	if len(f.APIDenied) > 0 {
+		found.raise(apiDenied, "the API server does not allow: "+strings.Join(slices.Sorted(slices.Values(f.APIDenied)), ", "),
+			"grant these to lastout's identity, or set kubeconfig to the kubelet's")
+	}
+	if f.Config.OOM.Enabled && f.OOMErr != nil {
+		found.raise(oomUnavailable, "the OOM scores of running sidecars cannot be lowered: "+cause(f.OOMErr),
+			"give the daemon CAP_SYS_RESOURCE, CAP_DAC_OVERRIDE and the host's /proc, or set `oom.enabled: false`")
+	}
 }
 
-func opaqueRuntime(f Facts) (message, remedy string) {
-	if !f.Config.OOM.Enabled || f.OpaquePods == 0 {
-		return "", ""
+func checkGate(f Facts, found findings) {
+	if !f.Config.Pods.Enabled {
+		return
 	}
-	return "some pods run where the host cannot see their processes, as under Kata or gVisor, so their OOM scores are left alone",
-		"give the sidecars of those pods memory requests that cover their use"
-}
-
-func apiUnavailable(f Facts) (message, remedy string) {
-	if f.APIErr == nil {
-		return "", ""
+	if !f.Gate.Enabled && !f.gated() {
+		found.raise(gateOff, "the gate is off, so deletions, evictions and rollouts are not ordered", f.gateRemedy())
 	}
-	return "the API server cannot be reached or refuses lastout, so the specs of new pods are unknown and endpoints are not withdrawn at shutdown: " + cause(f.APIErr),
-		"check the route to the API server, the credentials, and the keys kubeconfig and nodeName"
-}
-
-func apiDenied(f Facts) (message, remedy string) {
-	if len(f.APIDenied) == 0 {
-		return "", ""
+	if f.Gate.Bypassed {
+		found.raise(gateBypassed, "the daemon failed repeatedly, so a plain proxy stands in for the gate and pod deletion is not ordered", f.gateRemedy())
+	} else if f.Gate.Enabled && f.lacksGate() {
+		found.raise(gateIdle, f.gateDetail(), f.gateRemedy())
 	}
-	return "the API server does not allow: " + strings.Join(slices.Sorted(slices.Values(f.APIDenied)), ", "),
-		"grant these to lastout's identity, or set kubeconfig to the kubelet's"
-}
-
-func oomUnavailable(f Facts) (message, remedy string) {
-	if !f.Config.OOM.Enabled || f.OOMErr == nil {
-		return "", ""
-	}
-	return "the OOM scores of running sidecars cannot be lowered: " + cause(f.OOMErr),
-		"give the daemon CAP_SYS_RESOURCE, CAP_DAC_OVERRIDE and the host's /proc, or set `oom.enabled: false`"
-}
-
-func gateOff(f Facts) (message, remedy string) {
-	if !f.Config.Pods.Enabled || f.Gate.Enabled || f.gated() {
-		return "", ""
-	}
-	return "the gate is off, so deletions, evictions and rollouts are not ordered", f.gateRemedy()
-}
-
-func gateIdle(f Facts) (message, remedy string) {
-	if !f.Config.Pods.Enabled || !f.Gate.Enabled || f.Gate.Bypassed || !f.lacksGate() {
-		return "", ""
-	}
-	return f.gateDetail(), f.gateRemedy()
-}
-
-func gateBypassed(f Facts) (message, remedy string) {
-	if !f.Config.Pods.Enabled || !f.Gate.Bypassed {
-		return "", ""
-	}
-	return "the daemon failed repeatedly, so a plain proxy stands in for the gate and pod deletion is not ordered", f.gateRemedy()
 }
 
 // gateDetail says why the kubelet's calls do not reach the daemon.

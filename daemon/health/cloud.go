@@ -40,11 +40,11 @@ func Vendor(root string) string {
 	return dmi("sys_vendor")
 }
 
-func spotDeadline(f Facts) (message, remedy string) {
+func checkCloud(f Facts, found findings) {
 	allowed, known := spotTime[f.Vendor]
-	if !f.Config.Node.Enabled || !known || f.Config.Node.Grace <= allowed {
-		return "", ""
+	if f.Config.Node.Enabled && known && f.Config.Node.Grace > allowed {
+		found.raise(spotDeadline,
+			fmt.Sprintf("if this is a spot machine, %s may cut the power within %s, before the %s in node.grace have passed", f.Vendor, decide.Brief(allowed), decide.Brief(f.Config.Node.Grace)),
+			fmt.Sprintf("on spot machines, set node.grace to %s or less", allowed-5*time.Second))
 	}
-	return fmt.Sprintf("if this is a spot machine, %s may cut the power within %s, before the %s in node.grace have passed", f.Vendor, decide.Brief(allowed), decide.Brief(f.Config.Node.Grace)),
-		fmt.Sprintf("on spot machines, set node.grace to %s or less", allowed-5*time.Second)
 }

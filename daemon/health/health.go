@@ -35,42 +35,57 @@ const (
 	limit severity = false
 )
 
-// check looks for one problem. Its message is empty if there is none.
+// check is one problem that can be raised.
 type check struct {
 	topic    string
 	code     Code
 	severity severity
-	find     func(Facts) (message, remedy string)
 }
 
-var checks = []check{
-	{"config", "config-invalid", fault, configInvalid},
-	{"config", "restart-needed", limit, restartNeeded},
-	{"config", "observe-mode", limit, observeMode},
-	{"daemon", "daemon-down", fault, daemonDown},
-	{"daemon", "paused", limit, paused},
-	{"daemon", "other-daemon", fault, otherDaemon},
-	{"daemon", "store-failing", fault, storeFailing},
-	{"daemon", "pod-released", fault, podReleased},
-	{"daemon", "listen-failed", fault, listenFailed},
-	{"daemon", "in-pod", limit, inPod},
-	{"logind", "logind-unavailable", fault, logindUnavailable},
-	{"logind", "lock-not-held", fault, lockNotHeld},
-	{"logind", "delay-capped", fault, delayCapped},
-	{"systemd", "reboot-bypasses-logind", fault, rebootSkipsLogind},
-	{"kubelet", "kubelet-unreadable", limit, kubeletUnreadable},
-	{"kubelet", "no-fence", fault, noFence},
-	{"kubelet", "kubelet-shutdown", fault, kubeletShutdown},
-	{"runtime", "runtime-unavailable", fault, runtimeUnavailable},
-	{"runtime", "opaque-runtime", limit, opaqueRuntime},
-	{"api", "api-unavailable", fault, apiUnavailable},
-	{"api", "api-denied", fault, apiDenied},
-	{"capabilities", "oom-unavailable", fault, oomUnavailable},
-	{"gate", "gate-off", limit, gateOff},
-	{"gate", "gate-idle", fault, gateIdle},
-	{"gate", "gate-bypassed", fault, gateBypassed},
-	{"gate", "evict-unavailable", fault, evictUnavailable},
-	{"cloud", "spot-deadline", limit, spotDeadline},
+// checks has those defined below, in the order in which problems are shown.
+var checks []check
+
+func define(topic string, code Code, s severity) check {
+	c := check{topic, code, s}
+	checks = append(checks, c)
+	return c
+}
+
+var (
+	configInvalid      = define("config", "config-invalid", fault)
+	restartNeeded      = define("config", "restart-needed", limit)
+	observeMode        = define("config", "observe-mode", limit)
+	daemonDown         = define("daemon", "daemon-down", fault)
+	paused             = define("daemon", "paused", limit)
+	otherDaemon        = define("daemon", "other-daemon", fault)
+	storeFailing       = define("daemon", "store-failing", fault)
+	podReleased        = define("daemon", "pod-released", fault)
+	listenFailed       = define("daemon", "listen-failed", fault)
+	inPod              = define("daemon", "in-pod", limit)
+	logindUnavailable  = define("logind", "logind-unavailable", fault)
+	lockNotHeld        = define("logind", "lock-not-held", fault)
+	delayCapped        = define("logind", "delay-capped", fault)
+	rebootSkipsLogind  = define("systemd", "reboot-bypasses-logind", fault)
+	kubeletUnreadable  = define("kubelet", "kubelet-unreadable", limit)
+	noFence            = define("kubelet", "no-fence", fault)
+	kubeletShutdown    = define("kubelet", "kubelet-shutdown", fault)
+	runtimeUnavailable = define("runtime", "runtime-unavailable", fault)
+	opaqueRuntime      = define("runtime", "opaque-runtime", limit)
+	apiUnavailable     = define("api", "api-unavailable", fault)
+	apiDenied          = define("api", "api-denied", fault)
+	oomUnavailable     = define("capabilities", "oom-unavailable", fault)
+	gateOff            = define("gate", "gate-off", limit)
+	gateIdle           = define("gate", "gate-idle", fault)
+	gateBypassed       = define("gate", "gate-bypassed", fault)
+	evictUnavailable   = define("gate", "evict-unavailable", fault)
+	spotDeadline       = define("cloud", "spot-deadline", limit)
+)
+
+// findings holds the problems raised so far.
+type findings map[check]Problem
+
+func (found findings) raise(c check, message, remedy string) {
+	found[c] = Problem{c.code, message, remedy, bool(c.severity)}
 }
 
 // Codes returns the code of every problem that can be raised.
@@ -84,10 +99,16 @@ func Codes() []Code {
 
 // Problems runs every check. The result is never nil, and has each code at most once.
 func Problems(f Facts) []Problem {
+	found := findings{}
+	for _, look := range []func(Facts, findings){
+		checkConfig, checkDaemon, checkLock, checkDelay, checkReboot, checkKubelet, checkEviction, checkPods, checkGate, checkCloud,
+	} {
+		look(f, found)
+	}
 	problems := []Problem{}
 	for _, c := range checks {
-		if message, remedy := c.find(f); message != "" {
-			problems = append(problems, Problem{c.code, message, remedy, bool(c.severity)})
+		if p, raised := found[c]; raised {
+			problems = append(problems, p)
 		}
 	}
 	return problems
