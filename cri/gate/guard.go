@@ -21,6 +21,15 @@ var (
 	errForwarded = errors.New("gate: the call has already been forwarded")
 )
 
+// outcome is what an interceptor returned, or why it lost the call.
+type outcome struct {
+	body  []byte
+	err   error
+	fault error
+}
+
+func (*outcome) Error() string { return errCallOver.Error() }
+
 // guard supervises one intercepted call. The first of the interceptor's
 // return, its failure and the caller's leaving settles the call.
 type guard struct {
@@ -29,33 +38,29 @@ type guard struct {
 	method  string
 	request []byte
 
-	settled  chan struct{} // closed when over is set
+	// open ends when the call is settled. Its cause is an *outcome, unless the caller left.
+	open     context.Context
+	settle   context.CancelCauseFunc
 	answered chan struct{} // closed once upstream is set
 
-	mu       sync.Mutex // guards the rest
+	mu       sync.Mutex // guards the rest; once open has ended, only upstream and received change
 	timer    *time.Timer
 	deadline time.Time
 	held     bool
 	sent     bool    // Forward has been called
 	upstream *answer // Forward's result, without its body
 	received []byte  // that body
-	over     bool    // once set, only upstream and received still change
-	fault    error   // why the interceptor lost the call
-	body     []byte
-	err      error
 }
 
 func newGuard(caller context.Context, g *Gate, method string, request []byte) *guard {
-	return &guard{
-		gate: g, caller: caller, method: method, request: request,
-		settled: make(chan struct{}), answered: make(chan struct{}),
-	}
+	gd := &guard{gate: g, caller: caller, method: method, request: request, answered: make(chan struct{})}
+	gd.open, gd.settle = context.WithCancelCause(caller)
+	return gd
 }
 
 // run starts the interceptor, which ends by calling finish or fail, and returns
 // the caller's answer.
 func (gd *guard) run(interceptor func(context.Context)) answer {
-	ctx, cancel := context.WithCancel(gd.caller)
 	gd.mu.Lock()
 	gd.deadline = time.Now().Add(stuckAfter)
 	gd.timer = time.AfterFunc(stuckAfter, gd.expire)
@@ -66,20 +71,19 @@ func (gd *guard) run(interceptor func(context.Context)) answer {
 				gd.fail(fmt.Errorf("interceptor panicked: %v\n%s", p, debug.Stack()))
 			}
 		}()
-		interceptor(ctx)
+		interceptor(gd.open)
 	})
 
-	select {
-	case <-gd.settled:
-	case <-gd.caller.Done():
-		gd.finish(nil, status.FromContextError(gd.caller.Err()).Err())
+	<-gd.open.Done()
+	v, ok := errors.AsType[*outcome](context.Cause(gd.open))
+	if !ok {
+		v = &outcome{err: status.FromContextError(gd.caller.Err()).Err()}
 	}
-	cancel()
-
 	gd.mu.Lock()
-	if gd.fault != nil {
+	gd.timer.Stop()
+	if v.fault != nil {
 		gd.mu.Unlock()
-		return gd.letThrough()
+		return gd.letThrough(v.fault)
 	}
 	defer gd.mu.Unlock()
 	var a answer
@@ -88,19 +92,19 @@ func (gd *guard) run(interceptor func(context.Context)) answer {
 	}
 	// A call that ends while the runtime still has it has no added time to report.
 	a.held = gd.held || gd.forwarding()
-	a.body, a.err = frameOf(gd.body), gd.err
+	a.body, a.err = frameOf(v.body), v.err
 	return a
 }
 
 // letThrough answers a lost call as the runtime does.
-func (gd *guard) letThrough() answer {
+func (gd *guard) letThrough(fault error) answer {
 	g, name := gd.gate, path.Base(gd.method)
 	// Reported on the side: a blocked log may be the very reason for the fault.
 	g.interceptors.Go(func() {
 		if g.opts.OnFault != nil {
 			g.callback("OnFault", func() { g.opts.OnFault(name) })
 		}
-		g.opts.Log.Error("letting a call through unchecked", "method", name, "error", gd.fault)
+		g.opts.Log.Error("letting a call through unchecked", "method", name, "error", fault)
 	})
 	var a answer
 	if gd.sent {
@@ -126,7 +130,7 @@ func (gd *guard) forward(request []byte) ([]byte, error) {
 	defer gd.mu.Unlock()
 	gd.upstream, gd.received = &a, received
 	close(gd.answered)
-	if !gd.over {
+	if gd.open.Err() == nil {
 		gd.allow(stuckAfter)
 	}
 	return received, a.err
@@ -139,7 +143,7 @@ func (gd *guard) claim() error {
 	switch {
 	case gd.caller.Err() != nil:
 		return status.FromContextError(gd.caller.Err()).Err()
-	case gd.over:
+	case gd.open.Err() != nil:
 		return errCallOver
 	case gd.sent:
 		return errForwarded
@@ -159,7 +163,7 @@ func (gd *guard) reply() []byte {
 func (gd *guard) hold(limit time.Duration) {
 	gd.mu.Lock()
 	defer gd.mu.Unlock()
-	if !gd.over {
+	if gd.open.Err() == nil {
 		gd.held = true
 		gd.allow(limit)
 	}
@@ -169,26 +173,14 @@ func (gd *guard) expire() {
 	gd.mu.Lock()
 	defer gd.mu.Unlock()
 	// The timer may have fired just as Hold or Forward took the lock.
-	if !gd.forwarding() && !time.Now().Before(gd.deadline) && gd.settle() {
-		gd.fault = errStuck
+	if !gd.forwarding() && !time.Now().Before(gd.deadline) {
+		gd.fail(errStuck)
 	}
 }
 
-func (gd *guard) finish(body []byte, err error) {
-	gd.mu.Lock()
-	defer gd.mu.Unlock()
-	if gd.settle() {
-		gd.body, gd.err = body, err
-	}
-}
+func (gd *guard) finish(body []byte, err error) { gd.settle(&outcome{body: body, err: err}) }
 
-func (gd *guard) fail(reason error) {
-	gd.mu.Lock()
-	defer gd.mu.Unlock()
-	if gd.settle() {
-		gd.fault = reason
-	}
-}
+func (gd *guard) fail(reason error) { gd.settle(&outcome{fault: reason}) }
 
 // The methods below need mu.
 
@@ -197,15 +189,4 @@ func (gd *guard) forwarding() bool { return gd.sent && gd.upstream == nil }
 func (gd *guard) allow(limit time.Duration) {
 	gd.deadline = time.Now().Add(limit)
 	gd.timer.Reset(limit)
-}
-
-// settle ends the interceptor's say, and reports whether it still had one.
-func (gd *guard) settle() bool {
-	if gd.over {
-		return false
-	}
-	gd.over = true
-	gd.timer.Stop()
-	close(gd.settled)
-	return true
 }
