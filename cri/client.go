@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -48,10 +49,10 @@ type Client struct {
 	poked   chan struct{}
 	known   cache
 
-	mu       sync.Mutex // guards the fields below
-	name     string
-	down     error
-	nextList *refresh // shared by the callers of Refresh since the last list began
+	mu      sync.Mutex // guards the fields below
+	name    string
+	down    error
+	waiting []chan<- error // the callers of Refresh since the last list began
 }
 
 var errNotAsked = errors.New("the container runtime has not answered yet")
@@ -106,13 +107,9 @@ func (c *Client) Probe(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("ask the container runtime for its version: %w", err)
 	}
-	version := v.GetRuntimeVersion()
-	if len(version) > 1 && version[0] == 'v' {
-		version = version[1:]
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.name = v.GetRuntimeName() + " " + version
+	c.name = v.GetRuntimeName() + " " + strings.TrimPrefix(v.GetRuntimeVersion(), "v")
 	if errors.Is(c.down, errNotAsked) {
 		c.down = nil
 	}
@@ -159,10 +156,8 @@ func notFound(err error) bool { return status.Code(err) == codes.NotFound }
 
 // sleep waits for d, or returns the context's error.
 func sleep(ctx context.Context, d time.Duration) error {
-	t := time.NewTimer(d)
-	defer t.Stop()
 	select {
-	case <-t.C:
+	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -24,12 +24,6 @@ const (
 	maxFetches   = 8
 )
 
-// refresh is the outcome of one pair of lists. err is set before done is closed.
-type refresh struct {
-	done chan struct{}
-	err  error
-}
-
 // Poke makes the watcher list again soon. It never blocks.
 func (c *Client) Poke() {
 	select {
@@ -42,16 +36,14 @@ func (c *Client) Poke() {
 // callback of [Client.Watch], or have failed. Details may follow later.
 // It must not be called from that callback.
 func (c *Client) Refresh(ctx context.Context) error {
+	listed := make(chan error, 1)
 	c.mu.Lock()
-	if c.nextList == nil {
-		c.nextList = &refresh{done: make(chan struct{})}
-	}
-	r := c.nextList
+	c.waiting = append(c.waiting, listed)
 	c.mu.Unlock()
 	c.Poke()
 	select {
-	case <-r.done:
-		return r.err
+	case err := <-listed:
+		return err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -138,8 +130,8 @@ func (w *watcher) fail(ctx context.Context, err error) {
 func (w *watcher) refresh(ctx context.Context) {
 	c := w.client
 	c.mu.Lock()
-	waiting := c.nextList
-	c.nextList = nil
+	waiting := c.waiting
+	c.waiting = nil
 	c.mu.Unlock()
 
 	err := w.list(ctx)
@@ -149,9 +141,8 @@ func (w *watcher) refresh(ctx context.Context) {
 		c.setDown(nil)
 		w.deliverList()
 	}
-	if waiting != nil {
-		waiting.err = err
-		close(waiting.done)
+	for _, listed := range waiting {
+		listed <- err
 	}
 }
 
