@@ -78,16 +78,9 @@ func (d *Dir) write(path string, body []byte) error {
 	}
 	// A fixed name means that crashes cannot pile up temporary files.
 	temp := path + ".new"
-	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(body)
+	err := os.WriteFile(temp, body, 0o600)
 	if err == nil {
-		err = d.sync(f)
-	}
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
+		err = d.sync(temp)
 	}
 	if err == nil {
 		err = os.Rename(temp, path)
@@ -96,21 +89,19 @@ func (d *Dir) write(path string, body []byte) error {
 		_ = os.Remove(temp)
 		return err
 	}
+	return d.sync(d.path)
+}
+
+// sync writes a file or a directory to the disk, if d is durable.
+func (d *Dir) sync(path string) error {
 	if !d.durable {
 		return nil
 	}
-	dir, err := os.Open(d.path)
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
-}
-
-func (d *Dir) sync(f *os.File) error {
-	if !d.durable {
-		return nil
-	}
-	return f.Sync()
+	return errors.Join(f.Sync(), f.Close())
 }
 
 // Load reads a document. found is false, with no error, if there is none.
