@@ -20,6 +20,8 @@ const (
 	delayDropIn        = "/run/systemd/logind.conf.d/zz-lastout.conf"
 	logindDefaultDelay = 5 * time.Second
 	infiniteDelay      = time.Duration(math.MaxInt64)
+	day                = 24 * time.Hour
+	year               = 365*day + day/4
 )
 
 // RaiseDelay makes logind wait at least want for delay locks. It never lowers
@@ -107,19 +109,16 @@ func parseDelay(text string) (delay time.Duration, found bool) {
 
 var (
 	timeSpanTerm  = regexp.MustCompile(`^\+?(\d+(?:\.\d+)?|\.\d+)\s*(\pL*)\s*`)
-	timeSpanUnits = []struct {
-		names  []string
-		length time.Duration
-	}{
-		{[]string{"us", "usec", "\u00b5s", "\u03bcs"}, time.Microsecond},
-		{[]string{"ms", "msec"}, time.Millisecond},
-		{[]string{"", "s", "sec", "second", "seconds"}, time.Second},
-		{[]string{"m", "min", "minute", "minutes"}, time.Minute},
-		{[]string{"h", "hr", "hour", "hours"}, time.Hour},
-		{[]string{"d", "day", "days"}, 24 * time.Hour},
-		{[]string{"w", "week", "weeks"}, 7 * 24 * time.Hour},
-		{[]string{"M", "month", "months"}, 2629800 * time.Second},
-		{[]string{"y", "year", "years"}, 31557600 * time.Second},
+	timeSpanUnits = map[string]time.Duration{
+		"us": time.Microsecond, "usec": time.Microsecond, "\u00b5s": time.Microsecond, "\u03bcs": time.Microsecond,
+		"ms": time.Millisecond, "msec": time.Millisecond,
+		"": time.Second, "s": time.Second, "sec": time.Second, "second": time.Second, "seconds": time.Second,
+		"m": time.Minute, "min": time.Minute, "minute": time.Minute, "minutes": time.Minute,
+		"h": time.Hour, "hr": time.Hour, "hour": time.Hour, "hours": time.Hour,
+		"d": day, "day": day, "days": day,
+		"w": 7 * day, "week": 7 * day, "weeks": 7 * day,
+		"M": year / 12, "month": year / 12, "months": year / 12,
+		"y": year, "year": year, "years": year,
 	}
 )
 
@@ -134,12 +133,7 @@ func parseTimeSpan(text string) (time.Duration, bool) {
 		if term == nil {
 			return 0, false
 		}
-		var length time.Duration
-		for _, unit := range timeSpanUnits {
-			if slices.Contains(unit.names, term[2]) {
-				length = unit.length
-			}
-		}
+		length := timeSpanUnits[term[2]]
 		count, err := strconv.ParseFloat(term[1], 64)
 		rest = rest[len(term[0]):]
 		// "1.2.3" is not two terms.

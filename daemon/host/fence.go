@@ -3,10 +3,10 @@ package host
 import (
 	"context"
 	"fmt"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/lastout/lastout/daemon/host/internal/unitfile"
@@ -23,16 +23,12 @@ func (h *Host) Fence(ctx context.Context, unit string, expiry time.Duration) err
 	if err != nil && !h.Stopping(ctx) {
 		return fmt.Errorf("left %s running, since nothing would start it again: %w", unit, err)
 	}
-	disarmed := make(chan struct{})
-	go func() {
-		defer close(disarmed)
-		if old != "" {
-			h.disarmFence(ctx, old)
-		}
-	}()
-	err = h.systemd.Stop(ctx, unit)
-	<-disarmed
-	return err
+	var disarming sync.WaitGroup
+	defer disarming.Wait()
+	if old != "" {
+		disarming.Go(func() { h.disarmFence(ctx, old) })
+	}
+	return h.systemd.Stop(ctx, unit)
 }
 
 // fenceTimers names the two timers of a unit. A transient unit cannot be
@@ -122,13 +118,7 @@ func (h *Host) ScopesOrdered() bool {
 }
 
 func (h *Host) scopeOrdered(prefix string) bool {
-	for _, dir := range []string{"/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"} {
-		// The first file found hides the others, also when it is a mask.
-		if text, err := os.ReadFile(h.path(dir + "/systemd/system/" + prefix + ".scope.d/lastout.conf")); err == nil {
-			dropIn := unitfile.Unit{}
-			dropIn.Add(string(text))
-			return dropIn.Lists(gateDaemonUnit, "Unit.Before")
-		}
-	}
-	return false
+	// A drop-in is hidden and masked as a unit is. One that cannot be read orders nothing.
+	dropIn, _ := unitfile.Load(h.root, prefix+".scope.d/lastout.conf")
+	return dropIn.Lists(gateDaemonUnit, "Unit.Before")
 }
