@@ -7,15 +7,16 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/lru"
 )
 
 // Options configures a [Client].
@@ -44,52 +45,48 @@ type timing struct {
 type Client struct {
 	opts   Options
 	timing timing
-	events *eventQueue
+	events chan queuedEvent
+	// podRates holds a *rate.Limiter for each pod that has lately had an event.
+	podRates *lru.Cache
 
 	conn atomic.Pointer[connection]
 	// dialing is a lock that a caller can stop waiting for. It guards changes of conn.
 	dialing chan struct{}
-
-	mu  sync.Mutex
-	err error // guarded by mu
+	// err is what Err returns.
+	err atomic.Pointer[error]
 }
 
 // New returns a client, which connects when it is first used.
 func New(opts Options) *Client {
-	if opts.Log == nil {
-		opts.Log = slog.New(slog.DiscardHandler)
-	}
-	return &Client{
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	c := &Client{
 		opts: opts,
 		timing: timing{
 			call: 15 * time.Second, watch: time.Minute, ping: 7 * time.Second,
 			firstRetry: 250 * time.Millisecond, lastRetry: 3 * time.Second,
 		},
-		events:  newEventQueue(),
-		dialing: make(chan struct{}, 1),
-		err:     errors.New("the API server has not answered yet"),
+		events:   make(chan queuedEvent, queueLength),
+		podRates: lru.New(maxPods),
+		dialing:  make(chan struct{}, 1),
 	}
+	c.setErr(errors.New("the API server has not answered yet"))
+	return c
 }
 
 // Err returns nil while [Client.Watch] is receiving this node's pods, and
 // otherwise why it is not.
-func (c *Client) Err() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.err
-}
+func (c *Client) Err() error { return *c.err.Load() }
 
-func (c *Client) setErr(err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.err = err
-}
+func (c *Client) setErr(err error) { c.err.Store(&err) }
 
 // call runs the requests of one operation within the time that a call may take.
-func (c *Client) call(ctx context.Context, what string, do func(context.Context, *connection) error) error {
+func (c *Client) call(ctx context.Context, what string, do func(context.Context, *connection) error) (err error) {
 	ctx, cancel := context.WithTimeout(withLog(ctx, c.opts.Log), c.timing.call)
 	defer cancel()
-	conn, err := c.connection(ctx)
+	conn := c.conn.Load()
+	if conn == nil {
+		conn, err = c.refresh(ctx)
+	}
 	if err == nil {
 		err = do(ctx, conn)
 	}
@@ -102,14 +99,6 @@ func (c *Client) call(ctx context.Context, what string, do func(context.Context,
 		return fmt.Errorf("%s: %w", what, err)
 	}
 	return nil
-}
-
-// connection returns the connection in use, or makes the first.
-func (c *Client) connection(ctx context.Context) (*connection, error) {
-	if conn := c.conn.Load(); conn != nil {
-		return conn, nil
-	}
-	return c.refresh(ctx)
 }
 
 // refresh reads the credentials again, and changes the connection if they changed.

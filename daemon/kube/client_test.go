@@ -207,13 +207,13 @@ func TestEventsAreBounded(t *testing.T) {
 	for range 100 {
 		c.PodEvent(web, Event{})
 	}
-	if got := len(c.events.waiting); got != podBurst {
+	if got := len(c.events); got != podBurst {
 		t.Errorf("one pod queued %d events", got)
 	}
 	for i := range 5000 {
 		c.PodEvent(shutdown.Pod{UID: fmt.Sprint(i)}, Event{})
 	}
-	if len(c.events.pods) > maxPods || !c.events.allow("later", time.Now().Add(time.Hour)) {
-		t.Errorf("%d limiters, and no room an hour later", len(c.events.pods))
+	if c.podRates.Len() > maxPods || !c.mayReport("later") {
+		t.Errorf("%d limiters, and no room for another pod", c.podRates.Len())
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
@@ -20,7 +21,7 @@ type credentials struct {
 	kubeconfig, node string
 	config           *rest.Config
 	// digest changes when a certificate is rotated or the kubeconfig is edited.
-	digest string
+	digest [sha256.Size]byte
 }
 
 // credentials reads the files that old was made from. It asks Locate again only if
@@ -46,11 +47,7 @@ func (c *Client) credentials(ctx context.Context, old *connection) (creds creden
 	if err != nil {
 		return creds, fmt.Errorf("load the API credentials: %w", err)
 	}
-	digest := sha256.New()
-	for _, part := range [][]byte{[]byte(creds.node), text, creds.config.CAData, creds.config.CertData, creds.config.KeyData} {
-		digest.Write(part)
-	}
-	creds.digest = string(digest.Sum(nil))
+	creds.digest = sha256.Sum256(slices.Concat([]byte(creds.node), text, creds.config.CAData, creds.config.CertData, creds.config.KeyData))
 	return creds, nil
 }
 

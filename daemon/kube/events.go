@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -46,31 +44,14 @@ type queuedEvent struct {
 	at    time.Time
 }
 
-// eventQueue holds pod events, and keeps one pod from filling it.
-type eventQueue struct {
-	waiting chan queuedEvent
-
-	mu   sync.Mutex
-	pods map[string]*rate.Limiter // guarded by mu
-}
-
-func newEventQueue() *eventQueue {
-	return &eventQueue{waiting: make(chan queuedEvent, queueLength), pods: map[string]*rate.Limiter{}}
-}
-
-func (q *eventQueue) allow(uid string, now time.Time) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.pods[uid] == nil {
-		if len(q.pods) == maxPods {
-			maps.DeleteFunc(q.pods, func(_ string, l *rate.Limiter) bool { return l.TokensAt(now) >= podBurst })
-		}
-		if len(q.pods) == maxPods {
-			return false
-		}
-		q.pods[uid] = rate.NewLimiter(rate.Every(podInterval), podBurst)
+// mayReport keeps one pod from filling the queue of events.
+func (c *Client) mayReport(uid string) bool {
+	limiter, known := c.podRates.Get(uid)
+	if !known {
+		limiter = rate.NewLimiter(rate.Every(podInterval), podBurst)
+		c.podRates.Add(uid, limiter)
 	}
-	return q.pods[uid].AllowN(now, 1)
+	return limiter.(*rate.Limiter).Allow()
 }
 
 // PodEvent queues an event, which is sent while [Client.Watch] runs. It never
@@ -78,9 +59,9 @@ func (q *eventQueue) allow(uid string, now time.Time) bool {
 func (c *Client) PodEvent(pod shutdown.Pod, e Event) {
 	uid := cmp.Or(pod.APIUID, pod.UID)
 	about := v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(uid)}
-	if now := time.Now(); c.events.allow(pod.UID, now) {
+	if c.mayReport(pod.UID) {
 		select {
-		case c.events.waiting <- queuedEvent{e, about, now}:
+		case c.events <- queuedEvent{e, about, time.Now()}:
 			return
 		default:
 		}
@@ -101,7 +82,7 @@ func (c *Client) sendEvents(ctx context.Context) {
 	limit := rate.NewLimiter(eventQPS, eventBurst)
 	for limit.Wait(ctx) == nil {
 		select {
-		case e := <-c.events.waiting:
+		case e := <-c.events:
 			c.sendEvent(ctx, e)
 		case <-ctx.Done():
 		}

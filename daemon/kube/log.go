@@ -5,30 +5,12 @@ import (
 	"log/slog"
 
 	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 )
 
-// withLog sends what client-go logs about calls made with ctx to log.
+// withLog sends what client-go logs about calls made with ctx to log. That is at
+// debug level, since whatever matters also comes back as an error. funcr drops
+// client-go's verbose levels, which print whole pods.
 func withLog(ctx context.Context, log *slog.Logger) context.Context {
-	return logr.NewContext(ctx, logr.FromSlogHandler(demoted{log.Handler()}))
+	return logr.NewContext(ctx, funcr.New(func(_, line string) { log.Debug("client-go", "said", line) }, funcr.Options{}))
 }
-
-// demoted logs at debug level, since whatever matters also comes back as an
-// error. It drops client-go's verbose levels, which print whole pods.
-type demoted struct{ next slog.Handler }
-
-func (h demoted) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelInfo && h.next.Enabled(ctx, slog.LevelDebug)
-}
-
-func (h demoted) Handle(ctx context.Context, r slog.Record) error {
-	// logr does not ask before it logs an error.
-	if !h.Enabled(ctx, r.Level) {
-		return nil
-	}
-	r.Level = slog.LevelDebug
-	return h.next.Handle(ctx, r)
-}
-
-func (h demoted) WithAttrs(attrs []slog.Attr) slog.Handler { return demoted{h.next.WithAttrs(attrs)} }
-
-func (h demoted) WithGroup(name string) slog.Handler { return demoted{h.next.WithGroup(name)} }

@@ -29,37 +29,26 @@ var errNoAPIUID = errors.New("the API server has not reported this pod")
 // statusPatch is a strategic merge patch of a pod's or a node's status. The API
 // types would also send their empty fields, and so clear them.
 type statusPatch struct {
-	Metadata guard  `json:"metadata,omitzero"`
-	Status   status `json:"status"`
-}
-
-// guard makes a patch fail if the object is not the one that was read.
-type guard struct {
-	UID             string `json:"uid,omitempty"`
-	ResourceVersion string `json:"resourceVersion,omitempty"`
+	// A UID or a version here makes the patch fail if the object is not the one that was read.
+	Metadata metav1.ObjectMeta `json:"metadata,omitzero"`
+	Status   status            `json:"status"`
 }
 
 type status struct {
-	Phase      v1.PodPhase `json:"phase,omitempty"`
-	Reason     string      `json:"reason,omitempty"`
-	Message    string      `json:"message,omitempty"`
-	Conditions []condition `json:"conditions"`
-}
-
-type condition struct {
-	Type               string             `json:"type"`
-	Status             v1.ConditionStatus `json:"status"`
-	Reason             string             `json:"reason"`
-	Message            string             `json:"message"`
-	LastTransitionTime metav1.Time        `json:"lastTransitionTime"`
+	Phase      v1.PodPhase        `json:"phase,omitempty"`
+	Reason     string             `json:"reason,omitempty"`
+	Message    string             `json:"message,omitempty"`
+	Conditions []metav1.Condition `json:"conditions"`
 }
 
 // unready sets conditions to false. Only the kubelet's own conditions may be
 // named, since those are the ones that it rewrites when it starts again.
-func unready[T ~string](names ...T) []condition {
-	var conditions []condition
+func unready[T ~string](names ...T) []metav1.Condition {
+	var conditions []metav1.Condition
 	for _, name := range names {
-		conditions = append(conditions, condition{string(name), v1.ConditionFalse, shutdownReason, shutdownMessage, metav1.Now()})
+		conditions = append(conditions, metav1.Condition{
+			Type: string(name), Status: metav1.ConditionFalse, Reason: shutdownReason, Message: shutdownMessage, LastTransitionTime: metav1.Now(),
+		})
 	}
 	return conditions
 }
@@ -92,8 +81,9 @@ func (c *Client) PodNotReady(ctx context.Context, pod shutdown.Pod) error {
 func (c *Client) FailPod(ctx context.Context, pod shutdown.Pod) error {
 	failed := status{
 		Phase: v1.PodFailed, Reason: "Terminated", Message: terminatedMessage,
-		Conditions: append(unready(v1.PodReady, v1.ContainersReady), condition{
-			string(v1.DisruptionTarget), v1.ConditionTrue, v1.PodReasonTerminationByKubelet, terminatedMessage, metav1.Now(),
+		Conditions: append(unready(v1.PodReady, v1.ContainersReady), metav1.Condition{
+			Type: string(v1.DisruptionTarget), Status: metav1.ConditionTrue,
+			Reason: v1.PodReasonTerminationByKubelet, Message: terminatedMessage, LastTransitionTime: metav1.Now(),
 		}),
 	}
 	return c.callAbout(ctx, "fail", pod, func(ctx context.Context, conn *connection) error {
@@ -137,7 +127,7 @@ func (c *Client) Evict(ctx context.Context, pod shutdown.Pod, grace time.Duratio
 
 func (c *connection) patchStatus(ctx context.Context, pod shutdown.Pod, version string, s status) error {
 	request := c.Patch(types.StrategicMergePatchType).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("status")
-	return send(ctx, request, statusPatch{guard{pod.APIUID, version}, s}).Error()
+	return send(ctx, request, statusPatch{metav1.ObjectMeta{UID: types.UID(pod.APIUID), ResourceVersion: version}, s}).Error()
 }
 
 // callAbout is call for one pod. Without its UID a request could hit a successor

@@ -6,21 +6,16 @@ import (
 	"errors"
 	"io"
 
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // placed is what is read of a Node or a DaemonSet.
 type placed struct {
-	Metadata struct {
-		Labels            map[string]string `json:"labels"`
-		DeletionTimestamp string            `json:"deletionTimestamp"`
-	} `json:"metadata"`
-	Spec struct {
-		Template struct {
-			Spec struct {
-				NodeSelector map[string]string `json:"nodeSelector"`
-			} `json:"spec"`
-		} `json:"template"`
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
+		Template v1.PodTemplateSpec `json:"template"`
 	} `json:"spec"`
 }
 
@@ -40,7 +35,7 @@ func (c *Client) WatchNodeLabels(ctx context.Context, report func(labels map[str
 // a watch that is already open still sees the DaemonSet go.
 func (c *Client) WatchDaemonSet(ctx context.Context, namespace, name string, report func(exists bool, nodeSelector map[string]string)) {
 	c.follow(ctx, "/apis/apps/v1/namespaces/"+namespace+"/daemonsets", func(*connection) string { return name }, func(set *placed) {
-		if set == nil || set.Metadata.DeletionTimestamp != "" {
+		if set == nil || set.Metadata.DeletionTimestamp != nil {
 			report(false, nil)
 		} else {
 			report(true, set.Spec.Template.Spec.NodeSelector)
@@ -70,10 +65,8 @@ func (c *Client) follow(ctx context.Context, collection string, name func(*conne
 
 func (c *Client) followOnce(ctx context.Context, conn *connection, collection, selector string, report func(*placed)) error {
 	var list struct {
-		Metadata struct {
-			ResourceVersion string `json:"resourceVersion"`
-		} `json:"metadata"`
-		Items []*placed `json:"items"`
+		Metadata metav1.ListMeta `json:"metadata"`
+		Items    []*placed       `json:"items"`
 	}
 	body, err := conn.Get().AbsPath(collection).Param("fieldSelector", selector).
 		SetHeader("Accept", runtime.ContentTypeJSON).Timeout(c.timing.call).DoRaw(ctx)
