@@ -4,6 +4,7 @@ package config
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -138,10 +139,7 @@ func (c Config) YAML() ([]byte, error) {
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	if err := encoder.Encode(c); err != nil {
-		return nil, fmt.Errorf("write the config: %w", err)
-	}
-	if err := encoder.Close(); err != nil {
+	if err := errors.Join(encoder.Encode(c), encoder.Close()); err != nil {
 		return nil, fmt.Errorf("write the config: %w", err)
 	}
 	return out.Bytes(), nil

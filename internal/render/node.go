@@ -62,7 +62,7 @@ func waves(r control.NodeReport, style Style) string {
 	ch := newChart(r.Start, r.End, r.Start.Add(time.Duration(r.BudgetSeconds*float64(time.Second))), style.Span)
 	fmt.Fprintf(&b, "\n  %-*s  %s\n", nameWidth, "", ch.axis())
 	for _, stage := range r.Steps {
-		row, end, state := ch.row(), firstSet(stage.End, r.End), ""
+		row, end, state := ch.row(), cmp.Or(stage.End, r.End), ""
 		ch.fill(row, stage.Start, end, markDrain)
 		if stage.End.IsZero() {
 			row[ch.cell(end)], state = markOpen, ", unfinished"

@@ -55,17 +55,17 @@ func bar(ch chart, t control.Termination, c control.ContainerStop) []byte {
 	if t.AppsDeadline.Before(t.Deadline) && ch.covers(t.AppsDeadline) && row[ch.cell(t.AppsDeadline)] == ' ' {
 		row[ch.cell(t.AppsDeadline)] = markReserve
 	}
-	end := firstSet(c.Exited, t.End)
+	end := cmp.Or(c.Exited, t.End)
 	ch.fill(row, t.Start, end, markWaiting)
 	if !c.HookStart.IsZero() {
-		ch.fill(row, c.HookStart, firstSet(c.HookEnd, end), markHook)
+		ch.fill(row, c.HookStart, cmp.Or(c.HookEnd, end), markHook)
 	}
 	if !c.Signalled.IsZero() {
 		ch.fill(row, c.Signalled, end, markDrain)
 	}
 	switch {
 	case c.Outcome == shutdown.OutcomeKilled:
-		row[ch.cell(firstSet(c.Killed, end))] = markKill
+		row[ch.cell(cmp.Or(c.Killed, end))] = markKill
 	case c.Exited.IsZero():
 		row[ch.cell(end)] = markOpen
 	}
@@ -79,7 +79,7 @@ func outcome(t control.Termination, c control.ContainerStop, style Style) string
 	case shutdown.OutcomeUnseen:
 		return "no exit seen"
 	case shutdown.OutcomeKilled:
-		text = style.Paint(Red, "killed") + at(firstSet(c.Killed, c.Exited))
+		text = style.Paint(Red, "killed") + at(cmp.Or(c.Killed, c.Exited))
 	case shutdown.OutcomeEarly:
 		text = "exited unasked" + at(c.Exited)
 	default:
@@ -126,11 +126,4 @@ func notes(t control.Termination) []string {
 		notes = append(notes, note)
 	}
 	return notes
-}
-
-func firstSet(a, b time.Time) time.Time {
-	if a.IsZero() {
-		return b
-	}
-	return a
 }

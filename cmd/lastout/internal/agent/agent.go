@@ -12,7 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lastout/lastout/daemon/control"
@@ -50,8 +50,7 @@ type agent struct {
 	due     time.Time
 	backoff time.Duration
 
-	mu    sync.Mutex
-	state state // guarded by mu
+	state atomic.Pointer[state]
 }
 
 // state is what the probes need to know.
@@ -181,14 +180,6 @@ func (a *agent) stopInPod() {
 	}
 }
 
-func (a *agent) get() state {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.state
-}
+func (a *agent) get() state { return *a.state.Load() }
 
-func (a *agent) set(s state) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.state = s
-}
+func (a *agent) set(s state) { a.state.Store(&s) }

@@ -74,7 +74,7 @@ func (r *rig) CheckMounts() (err error) {
 
 func (r *rig) start(p *placement) {
 	r.agent = &agent{
-		version: "2", log: slog.New(slog.DiscardHandler), node: r, placement: p, state: state{err: errPending},
+		version: "2", log: slog.New(slog.DiscardHandler), node: r, placement: p,
 		serve: func(ctx context.Context) error {
 			r.note("serve")
 			<-ctx.Done()
@@ -86,6 +86,7 @@ func (r *rig) start(p *placement) {
 			return s, nil
 		},
 	}
+	r.set(state{err: errPending})
 	ctx, cancel := context.WithCancel(r.t.Context())
 	go func() {
 		if r.run(ctx) != nil {
@@ -208,9 +209,10 @@ func TestHandler(t *testing.T) {
 	daemon := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, "daemon's "+r.URL.Path) }))
 	defer daemon.Close()
 	a := &agent{
-		log: slog.New(slog.DiscardHandler), state: state{inPod: true, err: errPending},
+		log:    slog.New(slog.DiscardHandler),
 		status: func(context.Context) (control.Status, error) { return control.Status{}, control.ErrNoAnswer },
 	}
+	a.set(state{inPod: true, err: errPending})
 	handler := a.handler(strings.TrimPrefix(daemon.URL, "http://127.0.0.1"))
 	for path, want := range map[string]string{
 		"/metrics": "OK: daemon's /metrics",

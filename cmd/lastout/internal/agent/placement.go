@@ -3,6 +3,8 @@ package agent
 import (
 	"strings"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // placement is what the chart wants of this node, as far as the API server has said.
@@ -18,10 +20,10 @@ type placement struct {
 	deleted     bool
 }
 
-func (p *placement) setLabels(labels map[string]string) {
+func (p *placement) setLabels(current map[string]string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.labels, p.labelsKnown = labels, true
+	p.labels, p.labelsKnown = current, true
 }
 
 func (p *placement) setDaemonSet(exists bool, selector map[string]string) {
@@ -50,10 +52,5 @@ func (p *placement) wantsGate(installed bool) bool {
 func (p *placement) dismissed() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for key, want := range p.selector {
-		if value, has := p.labels[key]; p.labelsKnown && (!has || value != want) {
-			return true
-		}
-	}
-	return p.deleted
+	return p.deleted || p.labelsKnown && !labels.SelectorFromValidatedSet(p.selector).Matches(labels.Set(p.labels))
 }

@@ -59,15 +59,14 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return fmt.Errorf("%w; set the chart's port to one that is free on the node", err)
 	}
-	h := host.New(o.Daemon.Root, log)
 	a := &agent{
 		version: o.Daemon.Version, log: log,
-		node:      &remote{Options: o, log: log, host: h, pid: os.Getpid()},
+		node:      &remote{Options: o, log: log, host: host.New(o.Daemon.Root, log), pid: os.Getpid()},
 		placement: &placement{gate: o.Gate, gateLabel: o.GateLabel},
 		serve:     func(ctx context.Context) error { return daemon.Serve(ctx, o.Daemon) },
 		status:    control.NewClient(control.SocketPath(o.Daemon.RunDir)).Status,
-		state:     state{err: errPending},
 	}
+	a.set(state{err: errPending})
 	server := &http.Server{
 		Handler: a.handler(cfg.Listen), MaxHeaderBytes: 16 << 10,
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Second,

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,10 +29,7 @@ func (a *agent) handler(daemonAddress string) http.Handler {
 	mux.Handle("GET /readyz", probe(a.ready))
 	if name, port, err := net.SplitHostPort(daemonAddress); err == nil {
 		// The pod shares the host's network, so the daemon is there in either mode.
-		target := net.JoinHostPort(name, port)
-		if name == "" {
-			target = net.JoinHostPort("127.0.0.1", port)
-		}
+		target := net.JoinHostPort(cmp.Or(name, "127.0.0.1"), port)
 		mux.Handle("GET /metrics", &httputil.ReverseProxy{
 			Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", target },
 			Transport: &http.Transport{DisableKeepAlives: true},

@@ -133,9 +133,6 @@ func readManifests(file string, stdin io.Reader) ([]shutdown.Pod, error) {
 		return nil, fmt.Errorf("read a manifest: %w", err)
 	}
 	defer func() { _ = f.Close() }()
-	if info, err := f.Stat(); err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a directory; give each manifest its own -f", file)
-	}
 	return kube.ReadManifests(file, f)
 }
 
