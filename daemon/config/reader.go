@@ -20,6 +20,8 @@ const (
 	maxErrors = 10
 	// maxValues bounds a file with its aliases written out.
 	maxValues = 100_000
+	// valueSize is the bytes of text that count as a value, since commas may split a long one.
+	valueSize = 16
 )
 
 var errTwice = errors.New("an earlier line gives this key another value; remove one of the two")
@@ -88,7 +90,7 @@ func (r *reader) add(typed string, n *yaml.Node) {
 // plain returns maps, lists and strings. A scalar keeps its text, so that 007
 // or "no" can be a namespace.
 func (r *reader) plain(key string, n *yaml.Node) any {
-	switch r.values++; {
+	switch r.values += 1 + len(n.Value)/valueSize; {
 	case r.values > maxValues, n.ShortTag() == "!!null":
 		return ""
 	case n.Kind == yaml.AliasNode:
