@@ -20,6 +20,9 @@ const (
 	// directory. Later versions find their predecessor by it, so it never changes.
 	installMark = "# Written by lastout's chart, for the binary in "
 
+	// mountsUnit is started by the daemon's unit, and stays active after it.
+	mountsUnit = "lastout-mounts.target"
+
 	installedBinary = "lastout"
 	installedConfig = "config.yaml"
 	packagedBinary  = "/usr/bin/lastout"
