@@ -33,7 +33,8 @@ type Options struct {
 	OnFailure func()
 }
 
-// Keeper writes scores through /proc, for containers that were not created with them.
+// Keeper writes scores through /proc, for containers that were not created with
+// them, and takes the protection from a sidecar while that is not small.
 type Keeper struct {
 	opts    Options
 	cgroups string
@@ -48,6 +49,9 @@ type goal struct {
 	pod, container string
 	cgroup         string
 	before, after  int
+	// asked is the kubelet's score, which it has again while it holds more than small bytes.
+	asked int
+	small int64
 }
 
 // NewKeeper returns a keeper, which writes nothing until it is run.
@@ -66,7 +70,10 @@ func (k *Keeper) Set(pod shutdown.Pod, scores []Score) {
 		c, _ := pod.Container(s.Container)
 		if s.Known && c.State == shutdown.Running && !c.Opaque && filepath.IsLocal(c.Cgroup) {
 			created := *cmp.Or(c.Score, &s.Before)
-			goals = append(goals, goal{pod: pod.Key(), container: c.Name, cgroup: c.Cgroup, before: created, after: s.After})
+			goals = append(goals, goal{
+				pod: pod.Key(), container: c.Name, cgroup: c.Cgroup, before: created, after: s.After,
+				asked: s.Before, small: smallUpTo(c.MemoryRequest),
+			})
 		}
 	}
 	k.mu.Lock()
@@ -120,7 +127,7 @@ func (k *Keeper) takePending(targets map[string][]*target) {
 			var t *target
 			if i := slices.IndexFunc(old, func(t *target) bool { return t.cgroup == g.cgroup }); i >= 0 {
 				t = old[i]
-			} else if g.before == g.after {
+			} else if g.before == g.after && g.after == g.asked {
 				continue
 			}
 			if t == nil || t.goal != g {
@@ -135,11 +142,23 @@ func (k *Keeper) takePending(targets map[string][]*target) {
 // keep makes one pass over a container and reports on it. Only the first rewrite
 // and the first failure are logged, since probes bring new processes for ever.
 func (k *Keeper) keep(t *target) {
+	changed, sizeErr := t.weigh(k.cgroups)
+	switch {
+	case changed && t.outgrown:
+		k.opts.Log.Warn("a sidecar has outgrown its protection, and gets the kubelet's OOM score back", "pod", t.pod, "container", t.container, "score", t.asked, "limitMiB", t.small>>20)
+	case changed:
+		k.opts.Log.Info("a sidecar has shrunk, and is protected again", "pod", t.pod, "container", t.container, "score", t.after)
+	case t.settled && sizeErr == nil:
+		return
+	}
 	written, err := t.pass(k.opts.ProcRoot, k.cgroups)
+	// Later processes start with the score of the container's creation.
+	t.settled = err == nil && t.before == t.wanted() && len(t.estimates) == 0
+	err = cmp.Or(err, sizeErr)
 	if written > 0 {
 		if !t.loggedWrite {
 			t.loggedWrite = true
-			k.opts.Log.Info("set a sidecar's OOM score", "pod", t.pod, "container", t.container, "from", t.before, "to", t.after, "processes", written)
+			k.opts.Log.Info("set a sidecar's OOM score", "pod", t.pod, "container", t.container, "from", t.before, "to", t.wanted(), "processes", written)
 		}
 		if k.opts.OnRewrite != nil {
 			k.opts.OnRewrite(written)

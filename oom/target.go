@@ -22,8 +22,11 @@ const maxRounds = 16
 // target is a goal and the progress towards it.
 type target struct {
 	goal
+	// outgrown is set while the sidecar is too large to be protected. settled is set
+	// while every process has the wanted score, and any new one will.
+	outgrown, settled bool
 	// estimates are scores of our own making that proved too low. Only a process
-	// that has one of them is ever raised.
+	// that has one of them, or that has outgrown the goal's, is ever raised.
 	estimates []int
 	// seen are the pids that have been visited and were still listed last time.
 	seen                       map[int]bool
@@ -37,6 +40,7 @@ func newTarget(g goal, old *target) *target {
 		t.estimates = append(t.estimates, g.before)
 	}
 	if old != nil {
+		t.outgrown = old.outgrown && g.after < g.asked
 		t.estimates = append(append(t.estimates, old.estimates...), old.after)
 	}
 	slices.Sort(t.estimates)
@@ -91,10 +95,11 @@ func (t *target) visit(procRoot string, pid int) (wrote bool, err error) {
 		return false, err
 	}
 	score, err := readScore(process)
-	if err != nil || score == t.after || score < t.after && !slices.Contains(t.estimates, score) {
+	ours := score == t.after || score == t.before || slices.Contains(t.estimates, score)
+	if err != nil || score == t.wanted() || score < t.wanted() && !ours {
 		return false, err
 	}
-	err = writeScore(process, t.after)
+	err = writeScore(process, t.wanted())
 	return err == nil, err
 }
 
