@@ -23,6 +23,10 @@ func checkPods(f Facts, found findings) {
 		found.raise(apiDenied, "the API server does not allow: "+strings.Join(slices.Sorted(slices.Values(f.APIDenied)), ", "),
 			"grant these to lastout's identity, or set kubeconfig to the kubelet's")
 	}
+	if f.Cordoned {
+		found.raise(nodeCordoned, "the cordon that lastout set for a shutdown has not been lifted, so the node gets no new pods",
+			"lastout keeps trying, and its log says what fails; or run `kubectl uncordon` and remove the node's annotation lastout/cordoned")
+	}
 	if f.Config.OOM.Enabled && f.OOMErr != nil {
 		found.raise(oomUnavailable, "the OOM scores of running sidecars cannot be lowered: "+cause(f.OOMErr),
 			"give the daemon CAP_SYS_RESOURCE, CAP_DAC_OVERRIDE and the host's /proc, or set `oom.enabled: false`")

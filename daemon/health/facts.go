@@ -44,6 +44,8 @@ type Facts struct {
 	APIErr     error
 	// APIDenied lists the API requests that this identity may not make.
 	APIDenied []string
+	// Cordoned says that the cordon of a shutdown that is over has not been lifted.
+	Cordoned bool
 
 	Gate host.GateState
 	// GateEngaged says that the kubelet's calls are arriving through the gate.

@@ -73,6 +73,7 @@ var (
 	opaqueRuntime      = define("runtime", "opaque-runtime", limit)
 	apiUnavailable     = define("api", "api-unavailable", fault)
 	apiDenied          = define("api", "api-denied", fault)
+	nodeCordoned       = define("api", "node-cordoned", fault)
 	oomUnavailable     = define("capabilities", "oom-unavailable", fault)
 	gateOff            = define("gate", "gate-off", limit)
 	gateIdle           = define("gate", "gate-idle", fault)

@@ -49,6 +49,7 @@ func TestProblemsAndClaims(t *testing.T) {
 		{"observing needs no lock", func(f *Facts) { f.Config.Mode, f.Lock = config.Observe, logind.State{Delay: time.Second} }, "observe-mode", "", ""},
 		{"paused", func(f *Facts) { f.Paused, f.Lock.Held = true, false }, "paused", "", "lastout resume"},
 		{"second daemon", func(f *Facts) { f.ClaimErr = host.ErrClaimed }, "other-daemon", "", ""},
+		{"still cordoned", func(f *Facts) { f.Cordoned = true }, "node-cordoned", all, "lastout/cordoned"},
 		{"released pod", func(f *Facts) { f.ReleasedPods = 1 }, "pod-released", all, ""},
 		{"store and listen", func(f *Facts) { f.StoreErr, f.ListenErr = errBroken, errBroken }, "store-failing listen-failed", all, ""},
 		{"in a pod", func(f *Facts) { noGate(f); f.InPod = true }, "in-pod gate-off", "node oom jobs", "gate.enabled"},

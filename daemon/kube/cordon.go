@@ -37,6 +37,26 @@ func (c *Client) Uncordon(ctx context.Context) error {
 	})
 }
 
+// CordonMarked reports whether the node carries the mark of [Client.Cordon].
+func (c *Client) CordonMarked(ctx context.Context) (marked bool, err error) {
+	node, err := c.node(ctx)
+	return node.Annotations[cordonMark] != "", err
+}
+
+// node reads this node, with a list, which the chart's role allows too. A node
+// that has not registered yet is empty.
+func (c *Client) node(ctx context.Context) (node v1.Node, err error) {
+	err = c.call(ctx, "read the node", func(ctx context.Context, conn *connection) error {
+		var found v1.NodeList
+		err := conn.Get().Resource("nodes").Param("fieldSelector", "metadata.name="+conn.node).Do(ctx).Into(&found)
+		if len(found.Items) > 0 {
+			node = found.Items[0]
+		}
+		return err
+	})
+	return node, err
+}
+
 func (c *Client) setCordon(ctx context.Context, what string, mark *string, needed func(*v1.Node) bool) error {
 	return c.call(ctx, what, func(ctx context.Context, conn *connection) error {
 		return retry.RetryOnConflict(retry.DefaultRetry, func() error {

@@ -34,8 +34,7 @@ const (
 	// more urgent is waiting behind.
 	askWait = time.Second
 	// callLimit bounds an API call. No phase waits that long for one.
-	callLimit     = 30 * time.Second
-	uncordonRetry = 5 * time.Second
+	callLimit = 30 * time.Second
 )
 
 // Node is the machine for the node's shutdowns. The zero value is ready for use.
@@ -51,9 +50,8 @@ type Node struct {
 
 	unitStopping bool
 	// givenUp is set while logind still announces a shutdown that has been undone.
-	givenUp    bool
-	cordoned   bool
-	uncordonAt time.Time
+	givenUp bool
+	cordon
 	// holding is the last [HoldLock], or nil before the first.
 	holding *bool
 
@@ -145,8 +143,8 @@ func (n *Node) whileIdle() {
 		n.begin(!announced)
 	case n.unitStopping:
 		n.do(Leave{})
-	case n.cordoned && !n.doing(Uncordon) && n.reached(n.uncordonAt):
-		n.start(Do{Task: Task{Chore: Uncordon}, Within: callLimit})
+	default:
+		n.liftCordon()
 	}
 }
 
@@ -181,9 +179,7 @@ func (n *Node) done(in Done) {
 	if n.busy[in.Task] <= 0 {
 		delete(n.busy, in.Task)
 	}
-	if in.Chore == Uncordon {
-		n.cordoned, n.uncordonAt = in.Err != nil || n.run != nil, n.now.Add(uncordonRetry)
-	}
+	n.cordonDone(in)
 	r := n.run
 	if r == nil {
 		return

@@ -39,8 +39,10 @@ type NodeRecord struct {
 type NodeResumed struct {
 	Conditions Conditions
 	// Record is the shutdown that was running, if any.
-	Record   *NodeRecord
-	Cordoned bool
+	Record *NodeRecord
+	// Cordoned says that a cordon was stored. MarkReadable says that the Node can be
+	// asked about one that was not.
+	Cordoned, MarkReadable bool
 }
 
 // UnitStopping says that systemd is taking the system down, and has reached
@@ -54,6 +56,8 @@ type Done struct {
 	// Pods answer [List], and SystemStopping answers [AskHost].
 	Pods           []shutdown.Pod
 	SystemStopping bool
+	// Marked answers [ReadCordon].
+	Marked bool
 }
 
 // Chore is a kind of work that takes time.
@@ -77,6 +81,7 @@ const (
 
 	Cordon       Chore = "cordon the node"
 	Uncordon     Chore = "uncordon the node"
+	ReadCordon   Chore = "look for the cordon's mark"
 	NodeNotReady Chore = "mark the node not ready"
 	NodeEvent    Chore = "send the node's event"
 	PodNotReady  Chore = "mark a pod not ready"

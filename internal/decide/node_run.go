@@ -64,7 +64,7 @@ func (n *Node) begin(direct bool) {
 }
 
 func (n *Node) resume(in NodeResumed) {
-	n.conditions, n.cordoned = in.Conditions, in.Cordoned
+	n.conditions, n.cordoned, n.markUnknown = in.Conditions, in.Cordoned, in.MarkReadable && !in.Cordoned
 	if in.Record == nil {
 		return
 	}

@@ -122,6 +122,11 @@ func (s *Source) Now() (health.Facts, decide.Rules) {
 	}
 }
 
+// SetCordoned notes whether a past shutdown's cordon is still on the node.
+func (s *Source) SetCordoned(cordoned bool) {
+	s.edit(func(f *health.Facts) { f.Cordoned = cordoned })
+}
+
 // SetUnderway notes the method of the node shutdown in progress, or that there is none.
 func (s *Source) SetUnderway(method shutdown.Method) {
 	s.mu.Lock()

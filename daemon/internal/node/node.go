@@ -153,7 +153,9 @@ func (e *Executor) look() decide.Conditions {
 func (e *Executor) apply(in decide.NodeInput) {
 	e.mu.Lock()
 	effects := e.machine.Step(e.Clock.Now(), in)
+	cordoned := e.machine.StaysCordoned()
 	e.mu.Unlock()
+	e.Facts.SetCordoned(cordoned)
 	for _, effect := range effects {
 		e.perform(effect)
 	}

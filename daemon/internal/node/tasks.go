@@ -13,6 +13,13 @@ import (
 
 const unmountPoll = 50 * time.Millisecond
 
+// markReader is an API that can say whether the Node carries lastout's cordon.
+type markReader interface {
+	CordonMarked(context.Context) (bool, error)
+}
+
+var _ markReader = (*kube.Client)(nil)
+
 // start runs a task in a goroutine, and feeds back its result.
 func (e *Executor) start(task decide.Do) {
 	parent := e.tasks
@@ -23,6 +30,8 @@ func (e *Executor) start(task decide.Do) {
 		switch task.Chore {
 		case decide.AskHost:
 			done.SystemStopping = !e.Logind.Refresh(ctx).Preparing && e.Host.Stopping(ctx)
+		case decide.ReadCordon:
+			done.Marked, done.Err = e.API.(markReader).CordonMarked(ctx)
 		case decide.List:
 			done.Err = e.Runtime.Refresh(ctx)
 			done.Pods = e.Cache.Running(e.Facts.OwnPod)

@@ -1,0 +1,21 @@
+package kit
+
+import (
+	"context"
+
+	"github.com/lastout/lastout/daemon"
+)
+
+// ShowCordonMark, as [Options.Wrap], lets the daemon read the Node's cordon mark.
+func ShowCordonMark(parts *daemon.Parts) { parts.API = markedAPI{parts.API.(*API)} }
+
+type markedAPI struct{ *API }
+
+func (a markedAPI) CordonMarked(context.Context) (bool, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.mode != APIUp {
+		return false, errAPIDown
+	}
+	return a.cordoned, nil
+}
