@@ -16,6 +16,9 @@ const (
 	gateSocketUnit       = "lastout-gate.socket"
 	gateBypassSocketUnit = "lastout-bypass.socket"
 
+	// kubeletRestart describes that task.
+	kubeletRestart = "restart the kubelet (containers keep running)"
+
 	// gatePatience is how long the kubelet has to come back after a restart.
 	gatePatience = 60 * time.Second
 	// gateUndoTime bounds an undo, which goes on after its caller has given up.
@@ -33,6 +36,9 @@ type GateOptions struct {
 	// after Confirm began. EnableGate gives it 60 s, and rolls back if it fails.
 	// Without it, a kubelet that runs with the gate's endpoint is proof enough.
 	Confirm func(ctx context.Context) error
+	// CheckRestart, if set, is asked before any change that includes restarting a
+	// running kubelet. Its error leaves the host as it is. A rollback does not ask.
+	CheckRestart func(ctx context.Context) error
 }
 
 // GateState is the gate's setup on a host. The paths are "" unless it is enabled.
@@ -125,6 +131,13 @@ func (h *Host) gateUnitActive(ctx context.Context, unit string) bool {
 
 // gateSystemdRuns is the test of sd_booted(3).
 func (h *Host) gateSystemdRuns() bool { return h.root.Exists("/run/systemd/system") }
+
+func (o GateOptions) checkRestart(ctx context.Context) error {
+	if o.CheckRestart == nil {
+		return nil
+	}
+	return o.CheckRestart(ctx)
+}
 
 // restartKubelet restarts the kubelet, even one that has hit its start limit.
 func (h *Host) restartKubelet(ctx context.Context) error {

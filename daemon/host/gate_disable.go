@@ -39,12 +39,17 @@ func (h *Host) DisableGate(ctx context.Context, opts GateOptions) error {
 		if err != nil {
 			return fmt.Errorf("cannot disable the gate: %w", err)
 		}
+		if onGate {
+			if err := opts.checkRestart(ctx); err != nil {
+				return fmt.Errorf("cannot disable the gate: %w; nothing was changed", err)
+			}
+		}
 		reload := task{"reload systemd", h.systemd.Reload}
 		tasks = append(slices.Clone(release), reload)
 		// A kubelet that keeps failing is restarted too, since the gate may be the
 		// cause. One that an administrator stopped stays stopped.
 		if onGate || (len(release) > 0 && !k.Running && unit.ActiveState != "inactive") {
-			tasks = append(tasks, task{"restart the kubelet (containers keep running)", h.restartKubeletDirect})
+			tasks = append(tasks, task{kubeletRestart, h.restartKubeletDirect})
 		}
 		tasks = append(tasks, task{"stop the gate's sockets", h.stopGateSockets})
 		tasks = append(append(tasks, remove...), reload)

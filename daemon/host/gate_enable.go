@@ -31,6 +31,12 @@ func (h *Host) EnableGate(ctx context.Context, opts GateOptions) error {
 	if !opts.Offline {
 		tasks = append(tasks, h.gateLiveTasks(ctx, opts, k, len(tasks) > 0)...)
 	}
+	if slices.ContainsFunc(tasks, func(t task) bool { return t.what == kubeletRestart }) {
+		if err := opts.checkRestart(ctx); err != nil {
+			return fmt.Errorf("cannot enable the gate: %w; the kubelet was not touched", err)
+		}
+	}
+	opts.CheckRestart = nil
 
 	if err := opts.perform(ctx, tasks); err != nil {
 		opts.say("%v\nrolling back", err)
@@ -78,7 +84,7 @@ func (h *Host) gateLiveTasks(ctx context.Context, opts GateOptions, k Kubelet, f
 		tasks = append(tasks, task{"start " + gateSocketUnit + " and restart " + gateDaemonUnit, h.startGate})
 	}
 	if !onGate {
-		tasks = append(tasks, task{"restart the kubelet (containers keep running)", h.restartKubelet})
+		tasks = append(tasks, task{kubeletRestart, h.restartKubelet})
 	}
 	return append(tasks, task{"confirm that the kubelet's calls arrive", func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, gatePatience)

@@ -49,7 +49,7 @@ func (a *app) agentInstallCommand() *cobra.Command {
 		s := a.settings(cmd)
 		s.Source = config.Source{Flags: cmd.Flags()}
 		return agent.Install(ctx, a.host(cmd), s, *dir, host.GateOptions{
-			Out:     cmd.OutOrStdout(),
+			Out: cmd.OutOrStdout(), CheckRestart: a.checkRestart(cmd, s.Source, false),
 			Confirm: func(ctx context.Context) error { return awaitKubeletCall(ctx, a.client().Status) },
 		})
 	}
@@ -60,7 +60,9 @@ func (a *app) agentRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "remove", Short: "Remove from this host what the chart left, and nothing of the package's", Args: cobra.NoArgs}
 	keepState := cmd.Flags().Bool("keep-state", false, "keep the daemon's state and logind's delay")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return agent.Remove(cmd.Context(), a.host(cmd), a.root, *keepState, host.GateOptions{Out: cmd.OutOrStdout()})
+		// An uninstall has one chance. With the state kept, the pod stays and tries again.
+		check := a.checkRestart(cmd, config.Source{}, !*keepState)
+		return agent.Remove(cmd.Context(), a.host(cmd), a.root, *keepState, host.GateOptions{Out: cmd.OutOrStdout(), CheckRestart: check})
 	}
 	return cmd
 }

@@ -32,13 +32,15 @@ func (a *app) gateCommand() *cobra.Command {
 		Use:   "enable",
 		Short: "Point the kubelet at the gate, so that pod deletion is ordered",
 		Long: `Point the kubelet at the gate and restart it; containers keep running. If the
-kubelet's calls do not arrive within 60 seconds, the change is rolled back.`,
+kubelet's calls do not arrive within 60 seconds, the change is rolled back. If a
+restarted kubelet would reject running pods, it names them and stops.`,
 	})
 	disable := a.gateChange((*host.Host).DisableGate, &cobra.Command{
 		Use:   "disable",
 		Short: "Point the kubelet at the container runtime again",
 		Long: `Point the kubelet at the container runtime again and restart it; containers
-keep running. It needs neither the daemon nor a valid configuration.`,
+keep running. It needs neither the daemon nor a valid configuration. If a
+restarted kubelet would reject running pods, it names them and stops.`,
 	})
 	return group("gate", "Turn the ordering of pod deletions on or off", enable, disable, &cobra.Command{
 		Use:    "recover",
@@ -53,12 +55,13 @@ func (a *app) gateChange(change func(*host.Host, context.Context, host.GateOptio
 	var opts host.GateOptions
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "say what would be done, and change nothing")
 	cmd.Flags().BoolVar(&opts.Offline, "offline", false, "change files only, for a node image")
+	force := cmd.Flags().Bool("force", false, "restart the kubelet even if it will then reject running pods")
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		// An interrupt or a lost terminal has to end in a rollback, not half way.
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 		defer stop()
-		opts.Out = cmd.OutOrStdout()
+		opts.Out, opts.CheckRestart = cmd.OutOrStdout(), a.checkRestart(cmd, config.Source{}, *force)
 		opts.Confirm = func(ctx context.Context) error { return awaitKubeletCall(ctx, a.client().Status) }
 		err := change(a.host(cmd), ctx, opts)
 		if errors.Is(err, fs.ErrPermission) {
