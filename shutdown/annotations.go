@@ -47,6 +47,8 @@ func TrimAnnotations(annotations map[string]string) map[string]string {
 		switch {
 		case isList && len(value) > maxAnnotation:
 			value = strings.Clone(value[:maxAnnotation+1])
+		case key == istioConfig && len(value) > maxMarker:
+			value = istioTimers(value)
 		case !isList && len(value) > maxMarker:
 			value = ""
 		}
@@ -156,7 +158,7 @@ func (r *reader) duration(key string) (time.Duration, bool) {
 func (r *reader) checkKeys() {
 	known := []string{
 		annotationSidecars, annotationApps, annotationSidecarGrace, annotationDefer,
-		annotationEssential, annotationWave, annotationIgnore,
+		annotationEssential, annotationWave, annotationIgnore, annotationSkipDrain,
 	}
 	for _, key := range slices.Sorted(maps.Keys(r.pod.Annotations)) {
 		if strings.HasPrefix(key, annotationPrefix) && !slices.Contains(known, key) {

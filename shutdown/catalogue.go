@@ -35,7 +35,13 @@ type Known struct {
 	ExitsZero bool
 	// DeferPreStop runs the container's exec hook at its turn.
 	DeferPreStop bool
+	// Drain, if set, is done when the container's stop signal is held back.
+	Drain *Drain
+	// NoHold signals the container with the apps, unless an annotation names it.
+	NoHold bool
 
+	// drainFor takes the place of Drain where the action depends on the pod.
+	drainFor func(Pod, Container) *Drain
 	// oftenMain entries are not believed of a pod's first container.
 	oftenMain bool
 }
@@ -45,11 +51,16 @@ var builtIn = []Known{
 	{
 		Name: "istio-proxy", Class: ClassMesh, Markers: []string{"sidecar.istio.io/status"}, ExitsZero: true,
 		Unless: []string{"inject.istio.io/templates=gateway", "gateway.istio.io/managed"},
+
+		drainFor: istioDrain,
 	},
+	// No drain action: SIGTERM and /shutdown both close its outbound listener too.
 	{Name: "linkerd-proxy", Class: ClassMesh, Markers: []string{"linkerd.io/proxy-version", "linkerd.io/control-plane-ns"}, ExitsZero: true},
-	{Name: "consul-dataplane*", Class: ClassMesh, Markers: []string{consulMarker}},
+	{Name: "consul-dataplane*", Class: ClassMesh, Markers: []string{consulMarker}, drainFor: consulDrain},
 	{Name: "envoy-sidecar", Class: ClassMesh, Markers: []string{consulMarker}},
-	{Name: "kuma-sidecar", Class: ClassMesh, Markers: []string{"kuma.io/sidecar-injected"}},
+	// On SIGUSR2, which Kuma's hook sends to its native sidecar, kuma-dp drains only inbound listeners.
+	{Name: "kuma-sidecar", Class: ClassMesh, Markers: []string{"kuma.io/sidecar-injected"}, Drain: &Drain{Signal: "SIGUSR2"}},
+	// No drain action: App Mesh's drain on SIGTERM takes in the outbound listeners.
 	{Name: "envoy", Class: ClassMesh, Markers: []string{appMeshMarker + "=enabled"}, NeedsMarker: true},
 
 	{Name: "gke-gcsfuse-sidecar", Class: ClassStorage, Markers: []string{"gke-gcsfuse/volumes"}},
@@ -57,7 +68,9 @@ var builtIn = []Known{
 
 	// The agent's hook revokes the token that the app is still using.
 	{Name: "vault-agent", Class: ClassSecrets, Markers: []string{"vault.hashicorp.com/agent-inject-status"}, DeferPreStop: true},
-	{Name: "daprd", Class: ClassSecrets, Markers: []string{"dapr.io/sidecar-injected", "dapr.io/enabled=true"}, ExitsZero: true},
+	// Only its shutdown ends its subscriptions, and it needs a live app to hand over its actors.
+	{Name: "daprd", Class: ClassSecrets, Markers: []string{"dapr.io/sidecar-injected", "dapr.io/enabled=true"}, ExitsZero: true, NoHold: true},
+	// The database proxies have no inbound work to shed.
 	{Name: "cloud-sql-proxy", Class: ClassSecrets},
 	{Name: "cloudsql-proxy", Class: ClassSecrets},
 	{Name: "csql-*", Class: ClassSecrets, Markers: []string{"cloudsql.cloud.google.com/*"}, NeedsMarker: true},

@@ -55,7 +55,8 @@ type Member struct {
 	ID   string `json:"id,omitempty"`
 	Kind Kind   `json:"kind,omitempty"`
 	Role Role   `json:"role"`
-	// Tier is 0 for apps. A tier is signalled when those before it have exited.
+	// Tier is 0 for apps, and for sidecars that are not held. A tier is signalled
+	// when those before it have exited.
 	Tier    int    `json:"tier"`
 	Reason  string `json:"reason"`
 	PreStop *Hook  `json:"preStop,omitempty"`
@@ -66,6 +67,8 @@ type Member struct {
 	ExitsZero bool `json:"exitsZero,omitempty"`
 	// StopsAlone says that the spec gives the kubelet a reason to stop only this container.
 	StopsAlone bool `json:"stopsAlone,omitempty"`
+	// Drain is done in place of the stop signal while that is held.
+	Drain *Drain `json:"drain,omitempty"`
 }
 
 // Plan decides the roles, order and reserve of a pod.
@@ -93,7 +96,7 @@ func (p Policy) Plan(pod Pod) Plan {
 	} else {
 		// Native sidecars keep the order that the kubelet gives them, and no more.
 		for i := range plan.Members {
-			plan.Members[i].Deferred = false
+			plan.Members[i].Deferred, plan.Members[i].Drain = false, nil
 		}
 	}
 	p.wave(r)
@@ -153,6 +156,7 @@ func (p Policy) members(r *reader, parts map[string]part) []Member {
 		}
 		members = append(members, m)
 	}
+	p.planDrains(r, members)
 	numberTiers(members)
 	return members
 }

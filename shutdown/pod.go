@@ -116,6 +116,8 @@ type Container struct {
 	Gateway bool `json:"gateway,omitempty"`
 	// KruiseSidecar is set if the environment carries OpenKruise's sidecar marker.
 	KruiseSidecar bool `json:"kruiseSidecar,omitempty"`
+	// StopFlags is what the arguments say of how the program takes its stop signal.
+	StopFlags StopFlags `json:"stopFlags,omitzero"`
 
 	Instance `json:"instance,omitzero"`
 }

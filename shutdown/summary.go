@@ -138,6 +138,7 @@ func (t *Termination) SetExitCode(container string, code int32) {
 // credentials and which a report does not need.
 func (t *Termination) Redact() {
 	for i, m := range t.Plan.Members {
+		t.Plan.Members[i].Drain = nil
 		if m.PreStop != nil {
 			t.Plan.Members[i].PreStop = &Hook{Kind: m.PreStop.Kind, Sleep: m.PreStop.Sleep}
 		}

@@ -34,6 +34,9 @@ type Known struct {
 	Unless       []string       `yaml:"unless,omitempty"`
 	ExitsZero    bool           `yaml:"exitsZero,omitempty"`
 	DeferPreStop bool           `yaml:"deferPreStop,omitempty"`
+	Drain        *Drain         `yaml:"drain,omitempty"`
+	// Hold is true if nil.
+	Hold *bool `yaml:"hold,omitempty"`
 }
 
 // Policy returns the part of c that decisions depend on.
@@ -47,6 +50,7 @@ func (c Config) Policy() shutdown.Policy {
 		p.Catalogue = append(p.Catalogue, shutdown.Known{
 			Name: k.Name, Class: k.Class, Markers: k.Markers, NeedsMarker: k.NeedsMarker,
 			Unless: k.Unless, ExitsZero: k.ExitsZero, DeferPreStop: k.DeferPreStop,
+			Drain: k.Drain.policy(), NoHold: k.Hold != nil && !*k.Hold,
 		})
 	}
 	for _, w := range c.Node.Waves {

@@ -84,6 +84,7 @@ func (r *reader) validateCatalogue(catalogue []Known) {
 		r.oneOf(key+".class", string(k.Class), classes...)
 		r.shaped(key+".markers", pair, k.Markers...)
 		r.shaped(key+".unless", pair, k.Unless...)
+		r.validateDrain(key+".drain", k.Drain)
 		if k.NeedsMarker && len(k.Markers) == 0 {
 			r.reject(key+".needsMarker", "without markers the entry can never match; add markers, or remove this key")
 		}

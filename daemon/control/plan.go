@@ -28,6 +28,8 @@ type PodPlan struct {
 	// Containers are in the order in which they stop.
 	Containers []ContainerPlan    `json:"containers"`
 	Warnings   []shutdown.Warning `json:"warnings"`
+	// Advice names settings of the pod that work against its order.
+	Advice []shutdown.Advice `json:"advice,omitempty"`
 }
 
 // ContainerPlan is one container's place in a plan.
@@ -36,7 +38,8 @@ type ContainerPlan struct {
 	Role shutdown.Role `json:"role"`
 	// Kind is "native", "init" or "ephemeral", or empty for a regular container.
 	Kind shutdown.Kind `json:"kind,omitempty"`
-	// Tier is 0 for apps. A tier is signalled when those before it have exited.
+	// Tier is 0 for apps, and for sidecars that are not held. A tier is signalled
+	// when those before it have exited.
 	Tier   int    `json:"tier"`
 	Reason string `json:"reason"`
 	// DeadlineSeconds runs from the start of the pod's stop to this container's SIGKILL.
@@ -45,6 +48,8 @@ type ContainerPlan struct {
 	// PreStopDeferred runs the hook at the container's turn instead of at the start.
 	PreStopDeferred bool `json:"preStopDeferred,omitempty"`
 	Essential       bool `json:"essential,omitempty"`
+	// Drain is done in place of the stop signal while that is held.
+	Drain *shutdown.Drain `json:"drain,omitempty"`
 	// OOMScore is nil if the score is unknown.
 	OOMScore *OOMScore `json:"oomScore,omitempty"`
 }
@@ -119,12 +124,12 @@ func podPlan(pod shutdown.Pod, policy shutdown.Policy, grace time.Duration, capa
 		Namespace: pod.Namespace, Name: pod.Name, Wave: policy.Wave(pod),
 		GraceSeconds: seconds(grace), ReserveSeconds: seconds(grace - deadlines[0]), ReserveSource: plan.Reserve.Source,
 		SpecKnown: !plan.Blind, Ignored: plan.Ignored,
-		Containers: []ContainerPlan{}, Warnings: orEmpty(plan.Warnings),
+		Containers: []ContainerPlan{}, Warnings: orEmpty(plan.Warnings), Advice: policy.Advise(pod),
 	}
 	for _, m := range plan.Members {
 		c := ContainerPlan{
 			Name: m.Name, Role: m.Role, Kind: m.Kind, Tier: m.Tier, Reason: m.Reason,
-			DeadlineSeconds: seconds(deadlines[m.Tier]), Essential: m.Essential, OOMScore: scores[m.Name],
+			DeadlineSeconds: seconds(deadlines[m.Tier]), Essential: m.Essential, OOMScore: scores[m.Name], Drain: m.Drain,
 		}
 		if m.PreStop != nil {
 			c.PreStop, c.PreStopDeferred = m.PreStop.Kind, m.Deferred

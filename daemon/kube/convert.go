@@ -100,6 +100,7 @@ func container(c *v1.Container, kind shutdown.Kind) shutdown.Container {
 		Checked:       c.LivenessProbe != nil || c.StartupProbe != nil,
 		Revision:      revision(c),
 		Gateway:       isGateway(slices.Concat(c.Command, c.Args)),
+		StopFlags:     shutdown.ReadStopFlags(slices.Concat(c.Command, c.Args)),
 		KruiseSidecar: slices.ContainsFunc(c.Env, func(e v1.EnvVar) bool { return e.Name == kruiseMarker && e.Value == "true" }),
 	}
 	if c.Lifecycle != nil {

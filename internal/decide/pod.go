@@ -90,6 +90,7 @@ func (p *Pod) Step(now time.Time, in Input) []Effect {
 			p.whileRebuilding()
 		}
 	}
+	p.startDrains()
 	if p.wave != nil && p.wave.joined && p.stop == nil {
 		p.wave = nil
 		p.do(Settled{p.uid})
@@ -109,6 +110,7 @@ func (p *Pod) take(in Input) {
 		p.replan()
 	case Resumed:
 		p.resume(in)
+		p.loseDrains()
 	case Call:
 		p.callArrived(in)
 	case CallEnded:
@@ -120,6 +122,8 @@ func (p *Pod) take(in Input) {
 		p.exited(in.ID)
 	case HookEnded:
 		p.hookEnded(in)
+	case DrainEnded:
+		p.drainEnded(in)
 	case StopFailed:
 		p.stopFailed(in)
 	case CodeRead:

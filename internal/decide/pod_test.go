@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,6 +27,7 @@ func TestPodScripts(t *testing.T) {
 var podInputs = []Input{
 	Call{}, CallEnded{}, Created{}, Exited{}, HookEnded{}, StopFailed{}, CodeRead{}, Revived{}, Relisted{}, SandboxStopped{},
 	KubeletStopped{}, KubeletShutsDown{}, WaveBegan{},
+	DrainEnded{},
 }
 
 type podPlayer struct {
@@ -106,6 +108,11 @@ func (p *podPlayer) step(in Input) {
 			if e.Over && !e.Stop.Guess {
 				p.stored.Earlier = append(p.stored.Earlier, e.Stop)
 				p.say(outcome(e.Stop))
+			}
+		case RunDrain:
+			acted = true
+			if strings.Contains(p.Name(), "/drain") {
+				p.say(describe(reflect.ValueOf(e)))
 			}
 		case SetScores, AwaitExit, MarkEnded, EndWork, Hold:
 			// These follow from the others, and would only hide them.

@@ -113,6 +113,8 @@ func notes(t control.Termination) []string {
 		switch e.Kind {
 		case shutdown.HookFailed:
 			note = "the preStop hook of " + e.Container + " failed"
+		case shutdown.DrainFailed:
+			note = "the drain action of " + e.Container + " failed"
 		case shutdown.RestartFailed:
 			note = e.Container + " could not be started again"
 		case shutdown.Interrupted:

@@ -47,6 +47,10 @@ func (w *worker) perform(effect decide.Effect) {
 		w.start(w.work, func(ctx context.Context) decide.Input { return w.stop(ctx, e.ID, e.Timeout) })
 	case decide.Kill:
 		w.start(w.work, func(ctx context.Context) decide.Input { return w.stop(ctx, e.ID, 0) })
+	case decide.RunDrain:
+		w.start(w.work, func(ctx context.Context) decide.Input {
+			return decide.DrainEnded{Container: e.Container, Result: Result(w.Runtime.RunDrain(ctx, e.Sandbox, e.ID, e.Drain))}
+		})
 	case decide.AwaitExit:
 		w.start(w.work, func(ctx context.Context) decide.Input {
 			if w.Runtime.WaitExit(ctx, e.ID) != nil {

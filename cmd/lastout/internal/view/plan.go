@@ -36,6 +36,7 @@ func podPlan(p control.PodPlan, style render.Style) string {
 		case c.PreStop != "":
 			notes = append(notes, fmt.Sprintf("The %s preStop hook of %s runs at the start.", c.PreStop, c.Name))
 		}
+		notes = append(notes, drainNotes(c)...)
 		if c.Essential {
 			notes = append(notes, fmt.Sprintf("If %s dies, the whole pod restarts.", c.Name))
 		}
@@ -54,6 +55,9 @@ func podPlan(p control.PodPlan, style render.Style) string {
 	}
 	for _, w := range p.Warnings {
 		b.WriteString("  " + warning(w.Annotation+": "+w.Message, style))
+	}
+	for _, a := range p.Advice {
+		b.WriteString("  " + warning(a.Container+": "+a.Message, style))
 	}
 	return b.String()
 }
@@ -83,6 +87,9 @@ func NodePlan(n control.NodePlan, style render.Style) string {
 			rows = append(rows, []string{key, render.Seconds(p.GraceSeconds), order(p)})
 			for _, w := range p.Warnings {
 				warnings.WriteString(warning(key+": "+w.Annotation+": "+w.Message, style))
+			}
+			for _, a := range p.Advice {
+				warnings.WriteString(warning(key+": "+a.Container+": "+a.Message, style))
 			}
 		}
 		b.WriteString(table("   ", rows))

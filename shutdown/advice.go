@@ -1,0 +1,76 @@
+package shutdown
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+const linkerdWait = "config.alpha.linkerd.io/proxy-wait-before-exit-seconds"
+
+// Advice names a setting of a sidecar's that works against the pod's order, and its
+// remedy. Unlike a [Warning], it is about something that takes effect as written.
+type Advice struct {
+	Container string `json:"container"`
+	Message   string `json:"message"`
+}
+
+// Advise returns what the owner of a pod should know before relying on its plan.
+func (p Policy) Advise(pod Pod) []Advice {
+	plan := p.Plan(pod)
+	if plan.Ignored != "" {
+		return nil
+	}
+	var all []Advice
+	for _, m := range plan.Members {
+		if m.Tier == 0 {
+			continue
+		}
+		for _, message := range slices.Concat(hookAdvice(m), timerAdvice(pod, m), p.drainAdvice(pod, m)) {
+			all = append(all, Advice{m.Name, message})
+		}
+	}
+	return all
+}
+
+func hookAdvice(m Member) []string {
+	const quitsEarly = "its preStop hook tells it to quit at the start, so it will not outlive the apps; "
+	switch {
+	case m.Deferred && m.PreStop != nil && sleeps(*m.PreStop) > time.Second:
+		remedy := "remove the sleep"
+		if m.Name == "vault-agent" {
+			remedy = `set vault.hashicorp.com/agent-revoke-grace to "0"`
+		}
+		return []string{fmt.Sprintf("its preStop hook runs at its turn, so the hook's sleep of %s adds to the apps' drain; %s", sleeps(*m.PreStop), remedy)}
+	case m.Deferred || !m.hookQuits():
+		return nil
+	case m.hasHook(HookHTTP):
+		return []string{quitsEarly + "an httpGet hook cannot be deferred, so remove it or make it an exec hook"}
+	}
+	return []string{quitsEarly + "name it in " + annotationDefer}
+}
+
+func timerAdvice(pod Pod, m Member) []string {
+	if m.Kind == Native {
+		return nil // the kubelet signals it last anyway
+	}
+	var messages []string
+	c, _ := pod.Container(m.Name)
+	for _, t := range timers(pod, c) {
+		messages = append(messages, fmt.Sprintf("its own timer of %s no longer overlaps with the apps' drain, and can add to it; %s", t.wait, t.remedy))
+	}
+	// Linkerd's wait is a hook, which still begins at the start.
+	if wait, _ := ParseDuration(pod.Annotations[linkerdWait]); m.Name == "linkerd-proxy" && wait > 0 && !m.Deferred {
+		messages = append(messages, fmt.Sprintf("it waits %s however soon the apps exit, and outlives them without that; remove %s", wait, linkerdWait))
+	}
+	return messages
+}
+
+func (p Policy) drainAdvice(pod Pod, m Member) []string {
+	c, _ := pod.Container(m.Name)
+	known, ok := p.lookup(pod, c)
+	if drain := known.drain(pod, c); ok && pod.HostNetwork && drain != nil && drain.HTTP != nil && m.PreStop == nil {
+		return []string{"its HTTP drain action is not sent, since the pod is on the host's network; give it a preStop hook that starts its drain"}
+	}
+	return nil
+}

@@ -1,0 +1,233 @@
+package shutdown_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// hooked gives the pod's last container a preStop hook.
+func hooked(pod shutdown.Pod, hook shutdown.Hook) shutdown.Pod {
+	pod.Containers[len(pod.Containers)-1].PreStop = &hook
+	return pod
+}
+
+// flagged gives the pod's last container arguments.
+func flagged(pod shutdown.Pod, args string) shutdown.Pod {
+	pod.Containers[len(pod.Containers)-1].StopFlags = shutdown.ReadStopFlags(strings.Fields(args))
+	return pod
+}
+
+func script(text string) shutdown.Hook {
+	return shutdown.Hook{Kind: shutdown.HookExec, Command: []string{"/bin/sh", "-c", text}}
+}
+
+func onHostNetwork(p *shutdown.Pod) { p.HostNetwork = true }
+
+func TestDrainActions(t *testing.T) {
+	const istio, envoy = "exec pilot-agent request --debug-port=15020 POST drain", "drain_listeners?inboundonly&graceful&skip_exit"
+	policy := shutdown.Policy{Catalogue: []shutdown.Known{
+		{Name: "edge", Class: shutdown.ClassMesh, Drain: &shutdown.Drain{HTTP: &shutdown.DrainRequest{Method: "PUT", Port: 81, Path: "/shed"}}},
+	}}
+	for name, tc := range map[string]struct {
+		pod  shutdown.Pod
+		want string
+	}{
+		"Istio":                  {podOf("grpc istio-proxy"), istio},
+		"Istio on another port":  {podOf("grpc istio-proxy", "status.sidecar.istio.io/port=15099"), "exec pilot-agent request POST " + envoy},
+		"Istio as a gateway":     {podOf("a istio-proxy", "lastout/apps=a", "gateway.istio.io/managed=x"), ""},
+		"Istio named as the app": {podOf("a istio-proxy", "lastout/apps=istio-proxy"), ""},
+		"native without a hook":  {podOf("a ^istio-proxy"), istio},
+		"native with a hook":     {hooked(podOf("a ^istio-proxy"), script("pilot-agent request POST drain")), ""},
+		"opted out":              {podOf("a istio-proxy", "lastout/skip-drain=istio-proxy"), ""},
+		"ignored":                {podOf("a ^istio-proxy", "lastout/ignore=true"), ""},
+		"Kuma":                   {podOf("a kuma-sidecar"), "signal SIGUSR2"},
+		"Linkerd":                {podOf("a linkerd-proxy"), ""},
+		"Consul":                 {flagged(podOf("a consul-dataplane"), "-shutdown-drain-listeners -graceful-port=20600"), "POST http://localhost:19000/" + envoy},
+		"Consul's second proxy":  {flagged(podOf("a consul-dataplane-b"), "-envoy-admin-bind-port=19001 -shutdown-drain-listeners"), "POST http://localhost:19001/" + envoy},
+		"Consul with no drain":   {flagged(podOf("a consul-dataplane"), "-shutdown-drain-listeners=false"), ""},
+		"Consul with a bad port": {flagged(podOf("a consul-dataplane"), "-shutdown-drain-listeners -envoy-admin-bind-port=99999"), ""},
+		"configured":             {podOf("a edge"), "PUT http://localhost:81/shed"},
+		"the host's network":     {with(podOf("a edge"), onHostNetwork), ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			plan, got := policy.Plan(tc.pod), ""
+			for _, m := range plan.Members {
+				if m.Drain != nil {
+					got += m.Drain.String()
+				}
+			}
+			if got != tc.want || len(plan.Warnings) > 0 {
+				t.Errorf("got %q with warnings %v, want %q", got, plan.Warnings, tc.want)
+			}
+		})
+	}
+}
+
+func TestSidecarsThatAreNotHeld(t *testing.T) {
+	for name, tc := range map[string]struct {
+		pod  shutdown.Pod
+		want string
+	}{
+		"by default":             {podOf("actors daprd istio-proxy"), "actors daprd > istio-proxy"},
+		"as one of all the rest": {podOf("actors daprd x", "lastout/apps=actors"), "actors daprd > x"},
+		"held by name":           {podOf("actors daprd", "lastout/sidecars=daprd"), "actors > daprd"},
+		"held for its hook":      {hooked(podOf("actors daprd", "lastout/defer-prestop=daprd"), script("true")), "actors > daprd"},
+		"native":                 {podOf("^daprd actors"), "actors > daprd"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			plan := shutdown.Policy{}.Plan(tc.pod)
+			if m, _ := plan.Member("daprd"); order(plan) != tc.want || m.Role != shutdown.Sidecar {
+				t.Errorf("got %q with daprd as %s, want %q", order(plan), m.Role, tc.want)
+			}
+		})
+	}
+}
+
+func TestOnlyHooksThatQuitAreDeferred(t *testing.T) {
+	for want, scripts := range map[bool][]string{
+		true: {
+			"/cloud-sql-proxy shutdown --admin-port 9095",
+			"/alloydb-auth-proxy shutdown",
+			"curl -fsS -X POST http://localhost:15020/quitquitquit",
+			"wget -qO- --post-data '' 127.0.0.1:4191/shutdown || true",
+			`curl -XPOST "http://[::1]:${PORT}/agent/v1/quit?now"`,
+			"pilot-agent request POST quitquitquit",
+			"kill 1",
+			"sleep 3;kill -s TERM 1",
+			"if true; then\n  kill -SIGQUIT \\\n 1\nfi",
+			"kill -15 $(pidof envoy)",
+			"kill -QUIT `cat /run/nginx.pid`",
+			"pkill -f front_door",
+			"killall -USR1 haproxy",
+			"/usr/sbin/nginx -s quit; while killall -0 nginx; do sleep 1; done",
+			"timeout 5 apachectl -k graceful-stop",
+			"linkerd-await --shutdown -- true",
+		},
+		false: {
+			"sleep 20",
+			"pilot-agent request --debug-port=15020 POST drain",
+			"curl -X POST localhost:9901/healthcheck/fail; sleep 5",
+			"curl -X POST 'localhost:9901/drain_listeners?graceful'",
+			"curl https://registry.example/shutdown",
+			"curl -X POST localhost:8080/actuator/shutdown",
+			"curl -o /tmp/quit localhost/status",
+			"killall -USR2 kuma-dp",
+			"kill -HUP 1",
+			"while kill -0 1; do sleep 1; done",
+			"pkill java",
+			"nginx -s reload",
+			"touch /run/quit",
+			"echo shutdown; echo kill 1",
+			"sleep 5 # then nginx -s quit",
+			"",
+		},
+	} {
+		for _, text := range scripts {
+			plan := shutdown.Policy{}.Plan(hooked(podOf("a front-door", "lastout/sidecars=front-door"), script(text)))
+			if got := plan.Members[1].Deferred; got != want {
+				t.Errorf("%q: deferred is %t", text, got)
+			}
+		}
+	}
+	if plan := (shutdown.Policy{}).Plan(hooked(podOf("fluentd nginx"), script("nginx -s quit"))); plan.Members[0].Deferred {
+		t.Error("an app's hook is deferred")
+	}
+}
+
+func TestAdvice(t *testing.T) {
+	get := func(host, path string) shutdown.Hook {
+		return shutdown.Hook{Kind: shutdown.HookHTTP, HTTP: &shutdown.HTTPGet{Host: host, Port: 9091, Path: path}}
+	}
+	long := "proxy.istio.io/config=concurrency: 2\nproxyMetadata:\n  TOKEN: " + strings.Repeat("x", 200) + "\n  MINIMUM_DRAIN_DURATION: '45s'\n"
+	for name, tc := range map[string]struct {
+		pod  shutdown.Pod
+		want []string
+	}{
+		"nothing to say":     {podOf("a istio-proxy"), nil},
+		"Istio's timer":      {podOf("a istio-proxy", `proxy.istio.io/config={"terminationDrainDuration":"90s"}`), []string{"istio-proxy", "1m30s", "remove terminationDrainDuration"}},
+		"in a long config":   {podOf("a istio-proxy", long), []string{"45s", "remove MINIMUM_DRAIN_DURATION"}},
+		"in a comment":       {podOf("a istio-proxy", "proxy.istio.io/config=# terminationDrainDuration: 90s"), nil},
+		"of a native proxy":  {podOf("a ^istio-proxy", long), nil},
+		"of an ignored pod":  {podOf("a istio-proxy", long, "lastout/ignore=true"), nil},
+		"Kuma":               {podOf("a kuma-sidecar", "kuma.io/sidecar-drain-time=2m"), []string{"2m0s", "kuma.io/sidecar-drain-time"}},
+		"Linkerd":            {podOf("a linkerd-proxy", "config.alpha.linkerd.io/proxy-wait-before-exit-seconds=25"), []string{"25s", "proxy-wait-before-exit-seconds"}},
+		"Consul's default":   {flagged(podOf("a consul-dataplane"), "-shutdown-grace-period-seconds=30"), []string{"30s", "lifecycle-shutdown-grace-period-seconds"}},
+		"Cloud SQL":          {flagged(podOf("a cloud-sql-proxy"), "--min-sigterm-delay 20s p:r:db"), []string{"20s", "remove --min-sigterm-delay"}},
+		"only a limit":       {flagged(podOf("a cloud-sql-proxy"), "--max-sigterm-delay=20s"), nil},
+		"Dapr, not held":     {podOf("a daprd", "dapr.io/block-shutdown-duration=15s"), nil},
+		"Dapr, held":         {podOf("a daprd", "dapr.io/block-shutdown-duration=15s", "lastout/sidecars=daprd"), []string{"15s", "remove dapr.io/block-shutdown-duration"}},
+		"a deferred sleep":   {hooked(podOf("a vault-agent"), script("sleep 8 && vault token revoke -self")), []string{"8s", "agent-revoke-grace"}},
+		"a deferred poll":    {hooked(podOf("a fluentd"), script("kill 1; while true; do sleep 2; done")), nil},
+		"httpGet that quits": {hooked(podOf("a cloud-sql-proxy"), get("", "/quitquitquit")), []string{"will not outlive", "httpGet"}},
+		"httpGet that sheds": {hooked(podOf("a cloud-sql-proxy"), get("", "/drain")), nil},
+		"httpGet elsewhere":  {hooked(podOf("a cloud-sql-proxy"), get("audit.example", "/shutdown")), nil},
+		"deferral is off":    {hooked(podOf("a fluentd", "lastout/defer-prestop="), script("kill 1")), []string{"will not outlive", "lastout/defer-prestop"}},
+		"the host's network": {with(flagged(podOf("a consul-dataplane"), "-shutdown-drain-listeners"), onHostNetwork), []string{"host's network"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			advice := shutdown.Policy{}.Advise(tc.pod)
+			if len(advice) != min(1, len(tc.want)) {
+				t.Fatalf("got %v, want one with %q", advice, tc.want)
+			}
+			for _, part := range tc.want {
+				if !strings.Contains(fmt.Sprint(advice), part) {
+					t.Errorf("%v lacks %q", advice, part)
+				}
+			}
+			tc.pod.Annotations = shutdown.TrimAnnotations(shutdown.TrimAnnotations(tc.pod.Annotations))
+			if diff := cmp.Diff(advice, shutdown.Policy{}.Advise(tc.pod)); diff != "" {
+				t.Errorf("trimming the annotations changes the advice:\n%s", diff)
+			}
+			if strings.Contains(fmt.Sprint(tc.pod.Annotations), "TOKEN") {
+				t.Error("the proxy's environment is kept")
+			}
+			if warnings := (shutdown.Policy{}).Plan(tc.pod).Warnings; len(warnings) > 0 {
+				t.Errorf("advice must raise no event, but the plan has %v", warnings)
+			}
+		})
+	}
+}
+
+func TestWhenADrainIsDue(t *testing.T) {
+	now := time.Unix(1000, 0)
+	lostThrice := []shutdown.EventKind{
+		shutdown.DrainStarted, shutdown.DrainLost, shutdown.DrainStarted, shutdown.DrainLost, shutdown.DrainStarted, shutdown.DrainLost,
+	}
+	asked := []shutdown.EventKind{shutdown.StopAsked}
+	for name, tc := range map[string]struct {
+		pod     shutdown.Pod
+		trigger shutdown.Trigger
+		driver  shutdown.Driver
+		events  []shutdown.EventKind
+		want    int
+	}{
+		"asked for":            {podOf("a istio-proxy"), shutdown.TriggerDelete, shutdown.Kubelet, asked, 1},
+		"not yet asked for":    {podOf("a istio-proxy"), shutdown.TriggerDelete, shutdown.Kubelet, nil, 0},
+		"only observed":        {podOf("a istio-proxy"), shutdown.TriggerDelete, shutdown.Observer, asked, 0},
+		"in a Job's stop":      {podOf("fluentd a istio-proxy"), shutdown.TriggerJob, shutdown.Lastout, nil, 0},
+		"signalled already":    {podOf("a istio-proxy"), shutdown.TriggerNode, shutdown.Lastout, []shutdown.EventKind{shutdown.Signalled}, 0},
+		"native, in a delete":  {podOf("a ^istio-proxy"), shutdown.TriggerDelete, shutdown.Kubelet, asked, 0},
+		"native, at power-off": {podOf("a ^istio-proxy"), shutdown.TriggerNode, shutdown.Lastout, nil, 1},
+		"its hook is deferred": {hooked(podOf("a istio-proxy"), script("kill 1")), shutdown.TriggerDelete, shutdown.Kubelet, []shutdown.EventKind{shutdown.HookAsked}, 1},
+		"cut off twice":        {podOf("a istio-proxy"), shutdown.TriggerNode, shutdown.Lastout, lostThrice[:4], 1},
+		"cut off three times":  {podOf("a istio-proxy"), shutdown.TriggerNode, shutdown.Lastout, lostThrice, 0},
+		"its app has gone": {
+			with(podOf("a istio-proxy"), func(p *shutdown.Pod) { p.Containers[0].State = shutdown.Stopped }),
+			shutdown.TriggerNode, shutdown.Lastout, nil, 0,
+		},
+	} {
+		stop := shutdown.Begin(shutdown.Policy{}.Plan(tc.pod), tc.trigger, tc.driver, now)
+		for _, kind := range tc.events {
+			stop.Record(now, kind, "istio-proxy", "")
+		}
+		if due := stop.DrainsDue(); len(due) != tc.want {
+			t.Errorf("%s: %d actions are due, want %d", name, len(due), tc.want)
+		}
+	}
+}

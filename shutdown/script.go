@@ -1,0 +1,47 @@
+package shutdown
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// wrappers run the command that follows them, as do the shell's keywords here.
+var wrappers = []string{
+	"sh", "bash", "ash", "dash", "busybox", "env", "exec", "command", "sudo", "nohup", "timeout",
+	"if", "then", "else", "elif", "while", "until", "do", "!", "{",
+}
+
+// commands splits an exec hook, which is often a shell script, into its simple
+// commands, each beginning with its program's base name. It is a reading by eye
+// and no shell: it follows neither variables nor files.
+func commands(argv []string) [][]string {
+	var all [][]string
+	for line := range strings.Lines(strings.ReplaceAll(strings.Join(argv, " "), "\\\n", " ")) {
+		line, _, _ = strings.Cut(" "+line, " #")
+		line = pidLookup.ReplaceAllString(line, "$1")
+		for text := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(";&|()`", r) }) {
+			words := strings.Fields(unquoter.Replace(text))
+			for len(words) > 0 && precedesProgram(words[0]) {
+				words = words[1:]
+			}
+			if len(words) > 0 {
+				words[0] = path.Base(words[0])
+				all = append(all, words)
+			}
+		}
+	}
+	return all
+}
+
+var (
+	unquoter = strings.NewReplacer(`"`, "", `'`, "")
+	// pidLookup lets "kill $(pidof x)" and "kill $(cat x.pid)" read as "kill x" and "kill x.pid".
+	pidLookup = regexp.MustCompile("(?:\\$\\(|`)(?:pidof|pgrep|cat)(?: -\\w+)* ([^ ()`]+) *[)`]")
+)
+
+// precedesProgram reports whether a word is a wrapper, its option or time limit, or an assignment.
+func precedesProgram(word string) bool {
+	return slices.Contains(wrappers, path.Base(word)) || strings.ContainsRune("-0123456789", rune(word[0])) || strings.Contains(word, "=")
+}
