@@ -46,7 +46,8 @@ func (c *podCase) checkReport(report control.Termination) {
 	}
 	start, needed := report.Start.Sub(c.ours.zero), min(c.tierEnd(0), c.tierDeadline(0))
 	for _, m := range c.members {
-		if term := m.ours.term; m.tier > 0 && term >= start && term < needed-tick {
+		listed := slices.ContainsFunc(report.Containers, func(stop control.ContainerStop) bool { return stop.Name == m.Name })
+		if term := m.ours.term; listed && m.tier > 0 && term >= start && term < needed-tick {
 			c.object("claim", m, "is reported as in order, but was signalled at %v with an app running until %v", term, needed)
 		}
 	}

@@ -52,6 +52,7 @@ func (r *run) kubeletShutdown() {
 		}
 		stopped = append(stopped, r.Kubelet.Kill(p.uid(), p.grace))
 	}
+	r.sleep(tick) // it never lets go at the instant of the announcement, even with no pod left
 	limit, cancel := context.WithTimeout(r.ctx, kubeletDelay)
 	defer cancel()
 	for _, done := range stopped {

@@ -174,10 +174,10 @@ func (sc scenario) String() string {
 	}
 	for _, p := range sc.pods {
 		fmt.Fprintf(&b, "%s: %s at %v, grace %v, reserve %v, wave %d", p.name, p.trigger, p.at, p.grace, p.reserve, p.wave)
-		switch {
-		case p.trigger == liveness:
+		switch p.trigger {
+		case liveness:
 			fmt.Fprintf(&b, ", probed %s", p.victim.Name)
-		case p.trigger == jobDone:
+		case jobDone:
 			fmt.Fprintf(&b, ", work's code %d, sidecar fails %t", p.workCode, p.sidecarFails)
 		}
 		fmt.Fprintf(&b, ", eviction refused %t\n", p.refused)
