@@ -99,7 +99,7 @@ type Runtime struct {
 	downUntil  time.Time
 	readyAt    time.Time
 	restarts   int
-	stepped    time.Duration // how far the wall clock has been set ahead
+	jumped     time.Duration // how far the wall clock has been set ahead
 	hung       chan struct{} // closed to end a hang; nil without one
 }
 
@@ -185,12 +185,12 @@ func (r *Runtime) Hang(on bool) {
 	}
 }
 
-// StepClock makes the starts and exits that a status reports look as they do after
+// JumpClock makes the starts and exits that a status reports look as they do after
 // the wall clock has been set ahead by d. The fake time of a test cannot be set.
-func (r *Runtime) StepClock(d time.Duration) {
+func (r *Runtime) JumpClock(d time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stepped += d
+	r.jumped += d
 }
 
 // TakeEvents is [Runtime.Events] for long runs: it forgets what it returns.

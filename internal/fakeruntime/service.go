@@ -106,10 +106,10 @@ func (s service) ContainerStatus(_ context.Context, req *runtimeapi.ContainerSta
 		Resources: &runtimeapi.ContainerResources{Linux: &runtimeapi.LinuxContainerResources{OomScoreAdj: c.score}},
 	}
 	if !c.started.IsZero() {
-		st.StartedAt = c.started.Add(-s.r.stepped).UnixNano()
+		st.StartedAt = c.started.Add(-s.r.jumped).UnixNano()
 	}
 	if l.State == runtimeapi.ContainerState_CONTAINER_EXITED {
-		st.FinishedAt, st.ExitCode, st.Reason = c.finished.Add(-s.r.stepped).UnixNano(), c.exitCode, "Error"
+		st.FinishedAt, st.ExitCode, st.Reason = c.finished.Add(-s.r.jumped).UnixNano(), c.exitCode, "Error"
 		if c.oomKilled {
 			st.Reason = "OOMKilled"
 		} else if c.exitCode == 0 {

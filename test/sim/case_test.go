@@ -126,46 +126,6 @@ func (c *podCase) end() (end time.Duration) {
 	return end
 }
 
-// deadline is the earliest that the pod's grace can be over.
-func (c *podCase) deadline() time.Duration {
-	if c.mayBeEvicted() {
-		// An eviction gives the pod what its wave has, in whole seconds.
-		return min(c.begin+c.p.grace, c.waveEnd(0)-floor-s)
-	}
-	return c.begin + c.p.grace
-}
-
-// kept is the part of the reserve that belongs to the tiers after this one.
-func (c *podCase) kept(tier int) time.Duration {
-	sidecars := time.Duration(len(c.p.tiers) - 1)
-	if sidecars == 0 {
-		return 0
-	}
-	if c.blind() && c.p.tiers[tier][0].native {
-		tier = 0
-	}
-	// Tiers that had gone before lastout took the pod over get no share.
-	sharing := sidecars
-	for earlier := 1; earlier < tier; earlier++ {
-		if c.tierEnd(earlier) <= max(c.tierEnd(0), c.begin) {
-			sharing--
-		}
-	}
-	return c.p.anyReserve() * (sidecars - time.Duration(tier)) / sharing
-}
-
-// tierDeadline is the earliest that a tier's time can be up.
-func (c *podCase) tierDeadline(tier int) time.Duration { return c.deadline() - c.kept(tier) }
-
-// hurried is the earliest that a wave short of time may signal the pod's containers
-// out of turn, or cut their hooks.
-func (c *podCase) hurried() time.Duration {
-	if !c.drivesNode() {
-		return never
-	}
-	return c.waveEnd(c.wave()) - floor - c.p.anyReserve()
-}
-
 // comparable reports whether a container ran on both twins, and went on to meet the same events.
 func (c *podCase) comparable(m member) bool {
 	return m.ours.start != never && m.stock.start != never && c.podOurs.failedStarts+c.podStock.failedStarts == 0
@@ -177,8 +137,8 @@ func (c *podCase) probed(m member) bool {
 }
 
 // blind reports whether lastout may lack the pod's spec, because the API server
-// was failing when the pod came or when the daemon had lost its files. lastout then knows
-// neither its wave nor its native sidecars, and says so.
+// was failing when the pod came or when the daemon had lost its files. lastout
+// then knows neither its wave nor its native sidecars, and says so.
 func (c *podCase) blind() bool {
 	return c.p.trigger == arrival && c.ours.struck(c.p.at, c.p.at, apiFaults...) || c.amnesia() && c.has(apiFaults...)
 }
@@ -197,19 +157,3 @@ func (c *podCase) mayBeEvicted() bool {
 
 // ungated reports whether the kubelet stops the pod with calls that go straight to the runtime.
 func (c *podCase) ungated() bool { return c.byKubelet && !c.gate }
-
-// outages reports whether there are faults during which no signal can be sent.
-func (sc scenario) outages() bool { return sc.has(crashes...) || sc.has(runtimeOutages...) }
-
-// cutsCalls reports whether any call to the runtime can be lost or late.
-func (sc scenario) cutsCalls() bool { return sc.has(callCutters...) }
-
-// amnesia is a crash with nowhere to have saved: the next daemon knows no deadline.
-func (sc scenario) amnesia() bool { return sc.has(crashes...) && sc.has(fullRunDir) }
-
-// struck reports whether one of these faults was in force at some time between from and to.
-func (rec *record) struck(from, to time.Duration, kinds ...faultKind) bool {
-	return slices.ContainsFunc(rec.strikes, func(st strike) bool {
-		return slices.Contains(kinds, st.kind) && st.from <= to && st.to >= from
-	})
-}

@@ -11,7 +11,7 @@
 //   - exceptions: what that rule allows
 //   - known: the faults that still break it
 //   - check_*: lastout's own promises, such as order, which nothing excuses
-//   - budget, case: the times that a pod is owed, from its spec and the config
+//   - budget, case*: the times that a pod is owed, from its spec and the config
 //   - situations, tally: what the runs have to reach, and how often they did
 //   - stock, planted: tests of the twin and of the judge
 //

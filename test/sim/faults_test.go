@@ -106,7 +106,7 @@ func (r *run) strike(f fault) {
 		r.API.SetLag(f.lasts)
 		r.sleep(never)
 	case clockJump:
-		r.Runtime.StepClock(time.Duration(2*f.n-9) * time.Hour)
+		r.Runtime.JumpClock(time.Duration(2*f.n-9) * time.Hour)
 	case cancelled:
 		// This comes too late for a stock node, which nothing holds up.
 		r.Machine.Cancel()

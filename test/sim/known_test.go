@@ -3,7 +3,7 @@ package sim
 import "slices"
 
 // knownDifferences are the ways in which lastout is still worse than a stock node.
-// Each is a fault. Delete its entry with the fix, and add none to make a seed pass.
+// Each is a fault. Delete its entry with the fix.
 var knownDifferences = []excuse{
 	{
 		"default reserve cuts an app", "the sidecars' default reserve is taken from the apps' grace",

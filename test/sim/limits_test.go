@@ -68,7 +68,7 @@ func measure(t *testing.T, n *kit.Node) usage {
 	}
 	synctest.Wait()
 	runtime.GC()
-	runtime.GC() // pools empty in two steps
+	runtime.GC() // pools take two collections to empty
 	var mem runtime.MemStats
 	runtime.ReadMemStats(&mem)
 	return usage{strings.Count(page, "\nlastout_"), runtime.NumGoroutine(), len(files), mem.HeapAlloc}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -102,6 +103,13 @@ func (rec *record) read(events []fake.Event) {
 			l.note(e, at)
 		}
 	}
+}
+
+// struck reports whether one of these faults was in force at some time between from and to.
+func (rec *record) struck(from, to time.Duration, kinds ...faultKind) bool {
+	return slices.ContainsFunc(rec.strikes, func(st strike) bool {
+		return slices.Contains(kinds, st.kind) && st.from <= to && st.to >= from
+	})
 }
 
 // first returns a container's first instance, which is the one that a scenario stops.

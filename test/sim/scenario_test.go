@@ -165,6 +165,15 @@ func (sc scenario) count(kinds ...faultKind) (n int) {
 	return n
 }
 
+// outages reports whether there are faults during which no signal can be sent.
+func (sc scenario) outages() bool { return sc.has(crashes...) || sc.has(runtimeOutages...) }
+
+// cutsCalls reports whether any call to the runtime can be lost or late.
+func (sc scenario) cutsCalls() bool { return sc.has(callCutters...) }
+
+// amnesia is a crash with nowhere to have saved: the next daemon knows no deadline.
+func (sc scenario) amnesia() bool { return sc.has(crashes...) && sc.has(fullRunDir) }
+
 func (sc scenario) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%v, exits reported after %v, gate %t\n", sc.flavor, sc.reportDelay, sc.gate)
