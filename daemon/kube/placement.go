@@ -1,12 +1,14 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -84,26 +86,45 @@ func (c *Client) followOnce(ctx context.Context, conn *connection, collection, s
 		report(list.Items[0])
 	}
 
+	for version := list.Metadata.ResourceVersion; ; sleep(ctx, retryAfter(err)+c.timing.lastRetry) {
+		if version, err = watchPlaced(ctx, conn, collection, selector, version, report); !overloaded(err) {
+			return err
+		}
+	}
+}
+
+// watchPlaced follows one watch request, and returns the version that it reached.
+func watchPlaced(ctx context.Context, conn *connection, collection, selector, version string, report func(*placed)) (string, error) {
 	stream, err := conn.Get().AbsPath(collection).Param("fieldSelector", selector).Param("watch", "true").
-		Param("resourceVersion", list.Metadata.ResourceVersion).SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
+		Param("resourceVersion", version).SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
 	if err != nil {
-		return err
+		return version, err
 	}
 	defer func() { _ = stream.Close() }()
 	for events := json.NewDecoder(stream); ; {
 		var event struct {
 			Type   string `json:"type"`
-			Object placed `json:"object"`
+			Object struct {
+				placed
+				// Code is that of an error.
+				Code int32 `json:"code"`
+			} `json:"object"`
 		}
 		switch err := events.Decode(&event); {
-		case errors.Is(err, io.EOF), event.Type == "ERROR":
-			return nil
+		case errors.Is(err, io.EOF):
+			return version, nil
+		case event.Type == "ERROR":
+			if err := (&apierrors.StatusError{ErrStatus: metav1.Status{Code: event.Object.Code}}); overloaded(err) {
+				return version, err
+			}
+			return version, nil
 		case err != nil:
-			return err
+			return version, err
 		case event.Type == "DELETED":
 			report(nil)
 		case event.Type == "ADDED", event.Type == "MODIFIED":
-			report(&event.Object)
+			report(&event.Object.placed)
 		}
+		version = cmp.Or(event.Object.Metadata.ResourceVersion, version)
 	}
 }

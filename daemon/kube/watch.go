@@ -75,7 +75,7 @@ func (c *Client) Watch(ctx context.Context, deliver func(changed []shutdown.Pod,
 	for pause := c.timing.firstRetry; ctx.Err() == nil; pause = min(2*pause, c.timing.lastRetry) {
 		began := time.Now()
 		err := w.round(withLog(ctx, c.opts.Log))
-		if answered(err) {
+		if answered(err) && !overloaded(err) {
 			w.version = ""
 		}
 		// A version that has expired is routine, and a new list cures it.
@@ -87,7 +87,7 @@ func (c *Client) Watch(ctx context.Context, deliver func(changed []shutdown.Pod,
 			pause = c.timing.firstRetry
 		}
 		// The jitter keeps a cluster's nodes from all coming back at once.
-		sleep(ctx, pause/2+rand.N(pause/2))
+		sleep(ctx, retryAfter(err)+pause/2+rand.N(pause/2))
 	}
 }
 
