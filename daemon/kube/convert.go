@@ -66,15 +66,6 @@ func convert(p *v1.Pod) shutdown.Pod {
 	return pod
 }
 
-// kubeletUID returns the id under which the kubelet runs a pod. A static pod's is
-// a hash; an annotation that holds an API UID instead is naming another pod.
-func kubeletUID(p *v1.Pod) (uid string, static bool) {
-	if hash := p.Annotations[v1.MirrorPodAnnotationKey]; hash != "" && !strings.Contains(hash, "-") {
-		return hash, true
-	}
-	return string(p.UID), false
-}
-
 func finished(p *v1.Pod) bool {
 	return p.Status.Phase == v1.PodSucceeded || p.Status.Phase == v1.PodFailed
 }

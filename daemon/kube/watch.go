@@ -21,12 +21,9 @@ const pageSize = "128"
 
 // List returns this node's pods.
 func (c *Client) List(ctx context.Context) ([]shutdown.Pod, error) {
-	pods, _, err := c.list(ctx)
+	pods, _, err := listAs(ctx, c, convert)
+	vetAll(pods)
 	return pods, err
-}
-
-func (c *Client) list(ctx context.Context) (pods []shutdown.Pod, version string, err error) {
-	return listAs(ctx, c, convert)
 }
 
 // listAs returns what keep makes of each of this node's pods. It never asks for a
@@ -97,7 +94,8 @@ type watcher struct {
 	// version is where the watch resumes, or "" if it needs a list first.
 	version string
 	// node is the name that version belongs to.
-	node string
+	node     string
+	ordinary ordinaryPods
 }
 
 // round follows one watch request to its end.
@@ -107,11 +105,11 @@ func (w *watcher) round(ctx context.Context) error {
 		return err
 	}
 	if w.version == "" || w.node != conn.node {
-		pods, version, err := w.list(ctx)
+		pods, version, err := listAs(ctx, w.Client, convert)
 		if err != nil {
 			return err
 		}
-		w.version, w.node = version, conn.node
+		w.version, w.node, w.ordinary = version, conn.node, vetAll(pods)
 		w.deliver(pods, nil, true)
 	}
 
@@ -146,9 +144,10 @@ func (w *watcher) follow(ctx context.Context, conn *connection, length time.Dura
 		w.version = pod.ResourceVersion
 		switch event.Type {
 		case watch.Added, watch.Modified:
-			w.deliver([]shutdown.Pod{convert(pod)}, nil, false)
+			w.deliver([]shutdown.Pod{w.ordinary.vet(convert(pod))}, nil, false)
 		case watch.Deleted:
-			uid, _ := kubeletUID(pod)
+			uid := w.ordinary.vet(convert(pod)).UID
+			delete(w.ordinary, uid)
 			w.deliver(nil, []string{uid}, false)
 		}
 	}

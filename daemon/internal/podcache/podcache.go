@@ -104,6 +104,10 @@ func (c *Cache) SetSpecs(changed []shutdown.Pod, gone []string, complete bool) {
 		gone = slices.AppendSeq(slices.Clone(gone), maps.Keys(missing))
 	}
 	for _, spec := range changed {
+		// A false mirror must not cost the pod that really has this UID its spec.
+		if live, runs := c.live[spec.UID]; spec.Static && runs && live.Key() != spec.Key() {
+			continue
+		}
 		old := c.specs[spec.UID]
 		delete(c.left, spec.UID)
 		if spec = dated(spec, old); !reflect.DeepEqual(spec, old) {
