@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
 // answer is the outcome of a unary call.
@@ -96,10 +97,13 @@ func (g *Gate) forwardStream(method string, down grpc.ServerStream) error {
 			return err
 		}
 	}
+	edit := method == runtimeapi.RuntimeService_GetContainerEvents_FullMethodName && g.opts.Interceptors.ContainerEvent != nil
 	return copyFrames(down.SendMsg, func(m any) error {
 		err := up.RecvMsg(m)
 		if err != nil {
 			down.SetTrailer(up.Trailer())
+		} else if edit {
+			g.editEvent(m.(*frame))
 		}
 		return err
 	})

@@ -24,14 +24,18 @@ type Interceptor[Req, Resp proto.Message] func(ctx context.Context, call *Call[R
 // Interceptors lists the calls that can be intercepted. A nil one is forwarded
 // undecoded, as is a request that does not decode.
 type Interceptors struct {
-	RunPodSandbox   Interceptor[*runtimeapi.RunPodSandboxRequest, *runtimeapi.RunPodSandboxResponse]
-	StopPodSandbox  Interceptor[*runtimeapi.StopPodSandboxRequest, *runtimeapi.StopPodSandboxResponse]
-	CreateContainer Interceptor[*runtimeapi.CreateContainerRequest, *runtimeapi.CreateContainerResponse]
-	StartContainer  Interceptor[*runtimeapi.StartContainerRequest, *runtimeapi.StartContainerResponse]
-	StopContainer   Interceptor[*runtimeapi.StopContainerRequest, *runtimeapi.StopContainerResponse]
-	ExecSync        Interceptor[*runtimeapi.ExecSyncRequest, *runtimeapi.ExecSyncResponse]
-	ContainerStatus Interceptor[*runtimeapi.ContainerStatusRequest, *runtimeapi.ContainerStatusResponse]
-	Status          Interceptor[*runtimeapi.StatusRequest, *runtimeapi.StatusResponse]
+	RunPodSandbox    Interceptor[*runtimeapi.RunPodSandboxRequest, *runtimeapi.RunPodSandboxResponse]
+	StopPodSandbox   Interceptor[*runtimeapi.StopPodSandboxRequest, *runtimeapi.StopPodSandboxResponse]
+	CreateContainer  Interceptor[*runtimeapi.CreateContainerRequest, *runtimeapi.CreateContainerResponse]
+	StartContainer   Interceptor[*runtimeapi.StartContainerRequest, *runtimeapi.StartContainerResponse]
+	StopContainer    Interceptor[*runtimeapi.StopContainerRequest, *runtimeapi.StopContainerResponse]
+	ExecSync         Interceptor[*runtimeapi.ExecSyncRequest, *runtimeapi.ExecSyncResponse]
+	ContainerStatus  Interceptor[*runtimeapi.ContainerStatusRequest, *runtimeapi.ContainerStatusResponse]
+	Status           Interceptor[*runtimeapi.StatusRequest, *runtimeapi.StatusResponse]
+	PodSandboxStatus Interceptor[*runtimeapi.PodSandboxStatusRequest, *runtimeapi.PodSandboxStatusResponse]
+	// ContainerEvent may edit each message of GetContainerEvents in place. It must
+	// not block. If it panics, the message goes on unchanged.
+	ContainerEvent func(*runtimeapi.ContainerEventResponse)
 }
 
 // Call is one intercepted call. Its methods may be used from any goroutine.
@@ -92,6 +96,7 @@ func (g *Gate) unaryHandlers() map[string]unaryHandler {
 	handlers[runtimeapi.RuntimeService_ExecSync_FullMethodName] = intercept(g, in.ExecSync)
 	handlers[runtimeapi.RuntimeService_ContainerStatus_FullMethodName] = intercept(g, in.ContainerStatus)
 	handlers[runtimeapi.RuntimeService_Status_FullMethodName] = intercept(g, in.Status)
+	handlers[runtimeapi.RuntimeService_PodSandboxStatus_FullMethodName] = intercept(g, in.PodSandboxStatus)
 	return handlers
 }
 

@@ -31,6 +31,7 @@ func New(e *pods.Executor) gate.Interceptors {
 		StopContainer: i.stopContainer, ExecSync: i.execSync, StopPodSandbox: i.stopPodSandbox,
 		RunPodSandbox: i.runPodSandbox, CreateContainer: i.createContainer, StartContainer: i.startContainer,
 		ContainerStatus: i.containerStatus, Status: i.runtimeStatus,
+		PodSandboxStatus: i.podSandboxStatus, ContainerEvent: i.containerEvent,
 	}
 }
 
