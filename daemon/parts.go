@@ -32,7 +32,7 @@ type Parts struct {
 	API      API
 	Host     Host
 	Notifier Notifier
-	// Uptime reads a clock that is never set and that outlives the process.
+	// Uptime reads a clock that is never set, outlives the process, and keeps pace with timers.
 	Uptime func() time.Duration
 
 	// Gate, Control and Metrics are served if they are not nil, and then closed.

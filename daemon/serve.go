@@ -15,8 +15,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/lastout/lastout/cri"
 	"github.com/lastout/lastout/daemon/config"
 	"github.com/lastout/lastout/daemon/control"
@@ -24,6 +22,7 @@ import (
 	"github.com/lastout/lastout/daemon/host"
 	"github.com/lastout/lastout/daemon/internal/facts"
 	"github.com/lastout/lastout/daemon/internal/store"
+	"github.com/lastout/lastout/daemon/internal/uptime"
 	"github.com/lastout/lastout/daemon/internal/work"
 	"github.com/lastout/lastout/daemon/kube"
 	"github.com/lastout/lastout/internal/decide"
@@ -68,7 +67,7 @@ func Serve(ctx context.Context, s Settings) error {
 			Address: busAddress(s.Root), Inherited: lock, Store: host.StoreLock, Unstore: host.UnstoreLock, Log: log,
 		}),
 		API:  kube.New(kube.Options{Root: s.Root, Log: log, Locate: locateAPI(cfg, node, s.OwnPodUID != "")}),
-		Host: node, Notifier: host.Notifier{}, Uptime: uptime, Gate: gate, HandoverLimit: decide.HandoverLimit,
+		Host: node, Notifier: host.Notifier{}, Gate: gate, HandoverLimit: decide.HandoverLimit,
 		RunDir: s.RunDir, StateDir: s.StateDir, ProcRoot: "/proc", CgroupRoot: cgroups,
 		OwnPodUID: s.OwnPodUID, Vendor: health.Vendor("/"),
 	}
@@ -91,6 +90,8 @@ func Serve(ctx context.Context, s Settings) error {
 	default:
 		defer release()
 	}
+
+	parts.Uptime = uptime.Open(store.Volatile(parts.RunDir), log)
 
 	// Neither socket is worth a node's protection, so a failure is only a problem.
 	var controlErr, metricsErr error
@@ -137,12 +138,6 @@ func untilUnclaimed(ctx context.Context, runDir, owner string) context.Context {
 		}
 	}()
 	return ctx
-}
-
-func uptime() time.Duration {
-	var ts unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &ts) // cannot fail with this clock
-	return time.Duration(ts.Nano())
 }
 
 func busAddress(root string) string {

@@ -24,6 +24,7 @@ import (
 // The samples are what version 1 wrote. Never change them: nodes have such files.
 func TestEverySampleIsReadWhole(t *testing.T) {
 	copiers := map[string]func(from, to *store.Dir, name string) error{
+		"run/clock":              copyAs[time.Duration],
 		"run/specs":              copyAs[[]shutdown.Pod],
 		"run/report-":            copyAs[history.Entry],
 		"run/node-shutdown":      copyAs[decide.NodeRecord],
