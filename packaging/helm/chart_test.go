@@ -173,3 +173,10 @@ func TestBadValuesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeWithoutDBusCanRunThePod(t *testing.T) {
+	set := parse(t, read(t, "../lastout.yaml"))["DaemonSet/lastout"]
+	if !strings.Contains(set, `{"path":"/run/dbus","type":"DirectoryOrCreate"}`) {
+		t.Errorf("the pod needs /run/dbus to exist: %s", set)
+	}
+}

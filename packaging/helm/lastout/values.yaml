@@ -17,6 +17,8 @@ gate:
   # label restores the node. The others run the daemon in the pod.
   nodeLabel: ""
   # Where the binary and the config go. It must be writable and allow programs.
+  # Where the default is not, as on Container-Optimized OS, it is
+  # /home/kubernetes/bin/lastout.
   hostDir: /opt/lastout
 
 host:

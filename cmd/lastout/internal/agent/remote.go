@@ -41,8 +41,12 @@ type remote struct {
 func (r *remote) Installation() host.Installation { return r.host.Installation() }
 
 func (r *remote) Install(ctx context.Context) error {
+	dir, err := r.usableDir(ctx, hostDirs(r.HostDir))
+	if err != nil {
+		return err
+	}
 	config := fmt.Sprintf("/proc/%d/root%s", r.pid, r.Daemon.Source.Path())
-	return r.execCopy(ctx, r.HostDir, "agent", "install", "--host-dir", r.HostDir, "--config", config)
+	return r.execCopy(ctx, dir, "agent", "install", "--host-dir", dir, "--config", config)
 }
 
 func (r *remote) Restore(ctx context.Context) error { return r.remove(ctx, "--keep-state") }

@@ -13,8 +13,6 @@ import (
 	"github.com/lastout/lastout/daemon/host"
 )
 
-const defaultHostDir = "/opt/lastout"
-
 func (a *app) agentCommand() *cobra.Command {
 	cmd := group("agent", "What the chart's pod runs", a.agentRunCommand(), a.agentInstallCommand(), a.agentRemoveCommand())
 	cmd.Hidden = true
@@ -28,7 +26,7 @@ func (a *app) agentRunCommand() *cobra.Command {
 	cmd.Flags().StringVar(&o.Listen, "listen", ":9754", "address of the pod's /metrics, /healthz and /readyz")
 	cmd.Flags().BoolVar(&o.Gate, "gate", false, "install on the host and enable the gate")
 	cmd.Flags().StringVar(&o.GateLabel, "gate-node-label", "", "limit --gate to nodes with this label, KEY or KEY=VALUE")
-	cmd.Flags().StringVar(&o.HostDir, "host-dir", defaultHostDir, "the host's directory for the binary and the config")
+	cmd.Flags().StringVar(&o.HostDir, "host-dir", agent.DefaultHostDir, "the host's directory for the binary and the config")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
@@ -40,7 +38,7 @@ func (a *app) agentRunCommand() *cobra.Command {
 
 func (a *app) agentInstallCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "install", Short: "Install this binary on the host and enable the gate", Args: cobra.NoArgs}
-	dir := cmd.Flags().String("host-dir", defaultHostDir, "the directory for the binary and the config")
+	dir := cmd.Flags().String("host-dir", agent.DefaultHostDir, "the directory for the binary and the config")
 	cmd.Flags().String("config", "", "the config file to install")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		// An interrupt has to end in a rollback, not half way.

@@ -124,9 +124,10 @@ spec:
         # remove; and the drop-in that raises logind's delay.
         - name: systemd
           hostPath: {path: /run/systemd, type: Directory}
-        # logind's lock and its shutdown signal.
+        # logind's lock and its shutdown signal. A node without D-Bus, such as kind's,
+        # still gets the rest.
         - name: dbus
-          hostPath: {path: /run/dbus, type: Directory}
+          hostPath: {path: /run/dbus, type: DirectoryOrCreate}
         # Lists and stops containers.
         - name: runtime
           hostPath: {path: {{ .Values.host.runtimeDir }}, type: Directory}
