@@ -2,11 +2,16 @@ package shutdown
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 )
 
 const linkerdWait = "config.alpha.linkerd.io/proxy-wait-before-exit-seconds"
+
+// drainWord marks a hook that starts a drain, by Envoy's two ways and most others.
+var drainWord = regexp.MustCompile(`drain|healthcheck/fail`)
 
 // Advice names a setting of a sidecar's that works against the pod's order, and its
 // remedy. Unlike a [Warning], it is about something that takes effect as written.
@@ -26,17 +31,19 @@ func (p Policy) Advise(pod Pod) []Advice {
 		if m.Tier == 0 {
 			continue
 		}
-		for _, message := range slices.Concat(hookAdvice(m), timerAdvice(pod, m), p.drainAdvice(pod, m)) {
+		for _, message := range slices.Concat(hookAdvice(plan, m), timerAdvice(pod, m), p.drainAdvice(pod, m)) {
 			all = append(all, Advice{m.Name, message})
 		}
 	}
 	return all
 }
 
-func hookAdvice(m Member) []string {
+func hookAdvice(plan Plan, m Member) []string {
 	const quitsEarly = "its preStop hook tells it to quit at the start, so it will not outlive the apps; "
 	switch {
-	case m.Deferred && m.PreStop != nil && sleeps(*m.PreStop) > time.Second:
+	case m.Deferred && m.Drain == nil && drainWord.MatchString(strings.Join(m.PreStop.Command, " ")):
+		return []string{"its preStop hook runs at its turn, so the drain in it starts too late; keep only the drain in the hook, and leave the quitting to the stop signal"}
+	case m.Deferred && sleeps(*m.PreStop) > time.Second:
 		remedy := "remove the sleep"
 		if m.Name == "vault-agent" {
 			remedy = `set vault.hashicorp.com/agent-revoke-grace to "0"`
@@ -46,6 +53,8 @@ func hookAdvice(m Member) []string {
 		return nil
 	case m.hasHook(HookHTTP):
 		return []string{quitsEarly + "an httpGet hook cannot be deferred, so remove it or make it an exec hook"}
+	case appWaitsFor(m.Name, plan.Members):
+		return []string{quitsEarly + "an app's hook seems to wait for that, so it is not deferred; remove the wait"}
 	}
 	return []string{quitsEarly + "name it in " + annotationDefer}
 }

@@ -89,7 +89,7 @@ func (p Policy) planDrains(r *reader, members []Member) {
 			m.Tier, m.Deferred, m.Reason = 0, false, m.Reason+"; not held"
 			continue
 		}
-		m.Deferred = m.Deferred || !deferStated && m.hasHook(HookExec) && m.hookQuits()
+		m.Deferred = m.Deferred || !deferStated && m.hasHook(HookExec) && m.hookQuits() && !appWaitsFor(m.Name, members)
 		// A native sidecar's hook is its drain: the kubelet holds its signal too.
 		if !ok || slices.Contains(skipped, m.Name) || m.Kind == Native && m.PreStop != nil {
 			continue

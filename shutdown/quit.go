@@ -30,6 +30,14 @@ func (m Member) hookQuits() bool {
 	return false
 }
 
+// appWaitsFor reports whether an app's hook polls for a sidecar by name, as in "while
+// [ -e /run/nginx.pid ]". Deferring that sidecar's hook would stall both.
+func appWaitsFor(sidecar string, members []Member) bool {
+	return slices.ContainsFunc(members, func(m Member) bool {
+		return m.Role == App && m.hasHook(HookExec) && strings.Contains(strings.Join(m.PreStop.Command, " "), sidecar) && loops(m.PreStop.Command)
+	})
+}
+
 // quits reports whether one command ends the container that it runs in.
 func quits(container, program string, args []string) bool {
 	switch program {

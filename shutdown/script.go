@@ -20,7 +20,7 @@ func commands(argv []string) [][]string {
 	var all [][]string
 	for line := range strings.Lines(strings.ReplaceAll(strings.Join(argv, " "), "\\\n", " ")) {
 		line, _, _ = strings.Cut(" "+line, " #")
-		line = pidLookup.ReplaceAllString(line, "$1")
+		line = redirection.ReplaceAllString(pidLookup.ReplaceAllString(line, "$1"), " ")
 		for text := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(";&|()`", r) }) {
 			words := strings.Fields(unquoter.Replace(text))
 			for len(words) > 0 && precedesProgram(words[0]) {
@@ -36,7 +36,8 @@ func commands(argv []string) [][]string {
 }
 
 var (
-	unquoter = strings.NewReplacer(`"`, "", `'`, "")
+	unquoter    = strings.NewReplacer(`"`, "", `'`, "")
+	redirection = regexp.MustCompile(`(?:\s\d)?>+&?\s*[^\s;&|]*`)
 	// pidLookup lets "kill $(pidof x)" and "kill $(cat x.pid)" read as "kill x" and "kill x.pid".
 	pidLookup = regexp.MustCompile("(?:\\$\\(|`)(?:pidof|pgrep|cat)(?: -\\w+)* ([^ ()`]+) *[)`]")
 )
@@ -44,4 +45,9 @@ var (
 // precedesProgram reports whether a word is a wrapper, its option or time limit, or an assignment.
 func precedesProgram(word string) bool {
 	return slices.Contains(wrappers, path.Base(word)) || strings.ContainsRune("-0123456789", rune(word[0])) || strings.Contains(word, "=")
+}
+
+// loops reports whether an exec hook has a loop, with which a script waits for something.
+func loops(argv []string) bool {
+	return slices.ContainsFunc(commands(argv), func(words []string) bool { return words[0] == "done" })
 }

@@ -68,13 +68,14 @@ func timers(pod Pod, c Container) []timer {
 	return all
 }
 
-// sleeps returns the time that an exec hook spends in sleeps outside any loop.
+// sleeps returns the time that an exec hook sleeps. One that polls counts as none,
+// since it ends when its work has.
 func sleeps(hook Hook) time.Duration {
+	if loops(hook.Command) {
+		return 0
+	}
 	var total time.Duration
 	for _, words := range commands(hook.Command) {
-		if words[0] == "done" {
-			return 0 // it polls, and so ends when its work has
-		}
 		if words[0] == "sleep" && len(words) > 1 {
 			wait, _ := ParseDuration(words[1]) // a variable counts as nothing
 			total += wait
