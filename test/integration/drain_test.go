@@ -176,3 +176,33 @@ func TestASidecarsHookThatQuitsWaitsForItsTurn(t *testing.T) {
 		r.want("sleeps/cloud-sql-proxy", fake.Hook, 0)
 	})
 }
+
+func TestASidecarThatIsNotHeldStillEndsWithItsJob(t *testing.T) {
+	onNode(t, gated, func(r *rig) {
+		uid := r.Add(job(pod("job", container{Name: "app"}, container{Name: "daprd", Drain: s})))
+		r.settle()
+		r.Runtime.Exit(r.Runtime.ID(uid, "app"), 0)
+		time.Sleep(time.Minute)
+		if got := r.times("job/daprd", fake.Term); len(got) != 1 {
+			t.Errorf("daprd was signalled at %v, want once", got)
+		}
+		r.wantWrites(map[string]int{"event job SidecarsStopped": 1})
+	})
+}
+
+func TestConfiguredEntriesDrainOrAreNotHeld(t *testing.T) {
+	const config = `
+sidecars:
+  catalogue:
+    - {name: edge, class: mesh, drain: {signal: SIGUSR1}}
+    - {name: reader, class: secrets, hold: false}
+`
+	onNode(t, kit.Options{Gate: true, Config: config}, func(r *rig) {
+		uid := r.Add(pod("web", container{Name: "app", Drain: 7 * s}, container{Name: "edge"}, container{Name: "reader"}))
+		r.settle()
+		r.await(r.Delete(uid, 0), 10*s)
+		r.want("web/reader", fake.Term, 0)
+		r.want("web/edge", fake.OtherSignal, 0)
+		r.want("web/edge", fake.Term, 7)
+	})
+}
