@@ -6,7 +6,7 @@ import (
 	"github.com/lastout/lastout/daemon"
 )
 
-// ShowCordonMark, as [Options.Wrap], lets the daemon read the Node's cordon mark.
+// ShowCordonMark is an [Options.Wrap] that lets the daemon read the cordon's mark on the Node.
 func ShowCordonMark(parts *daemon.Parts) { parts.API = markedAPI{parts.API.(*API)} }
 
 type markedAPI struct{ *API }
