@@ -129,7 +129,7 @@ func wire(p Parts, life *work.Group, runtime *cri.Client, gateOptions gate.Optio
 	d.pods = pods.New(pods.Options{
 		Group: life, Clock: clock, Log: p.Log, Runtime: runtime, Cache: cache, Store: run, Ledger: records,
 		History: history.Open(run, p.Log), Metrics: counts, Scores: scores, Capacity: capacity,
-		Rules: d.facts.Rules, PodEvent: p.API.PodEvent, TellNode: d.node.Tell,
+		Rules: d.facts.Rules, ManifestChanged: d.facts.ManifestChanged, PodEvent: p.API.PodEvent, TellNode: d.node.Tell,
 	})
 	gateOptions.Interceptors = intercept.New(d.pods)
 	gateOptions.OnLatency, gateOptions.OnFault = counts.GateLatency, func(string) { counts.GateFault() }

@@ -8,7 +8,15 @@ import (
 // Floor is the least time between a container's stop signal and its SIGKILL.
 const Floor = 2 * time.Second
 
-const maxDefaultReserve = 10 * time.Second
+const (
+	maxDefaultReserve = 10 * time.Second
+
+	// DefaultOvertime is the most that a sidecar may outlast its pod's grace, unless
+	// the policy says otherwise, and MaxOvertime is the most that it may say. Cluster
+	// Autoscaler waits 30 s past a pod's grace, and Karpenter 60 s.
+	DefaultOvertime = 20 * time.Second
+	MaxOvertime     = 50 * time.Second
+)
 
 // ReserveSource says where a pod's reserve comes from.
 type ReserveSource string
@@ -20,12 +28,18 @@ const (
 	ReserveAnnotated ReserveSource = "annotation"
 )
 
-// Reserve is the rule for the time that a pod's apps leave to its sidecars.
+// Reserve is the rule for the part of a pod's grace that its sidecars can count on.
 type Reserve struct {
 	Source ReserveSource `json:"source,omitempty"`
 	// Asked is the annotation's value.
 	Asked time.Duration `json:"asked,omitempty"`
+	// Beside says that no app is killed for it. It then matters only where there is no
+	// overtime, and the sidecars are signalled beside the apps when it begins.
+	Beside bool `json:"beside,omitempty"`
 }
+
+// kills reports whether the apps are killed when the reserve begins.
+func (r Reserve) kills() bool { return r.Source != ReserveNone && !r.Beside }
 
 // Of returns the reserve out of a given grace.
 func (r Reserve) Of(grace time.Duration) time.Duration {
@@ -48,26 +62,37 @@ func (r Reserve) afterHook(reserve, left time.Duration) time.Duration {
 
 func (p Policy) reserve(r *reader, plan Plan) Reserve {
 	asked, annotated := r.duration(annotationSidecarGrace)
-	if !plan.HasSidecars() {
+	if !slices.ContainsFunc(plan.Members, Member.held) {
 		return Reserve{}
 	}
 	if annotated {
-		reserve := Reserve{ReserveAnnotated, asked}
+		reserve := Reserve{Source: ReserveAnnotated, Asked: asked}
 		if most := reserve.Of(r.pod.Grace); most < asked {
 			r.warn(annotationSidecarGrace, "cut to "+most.String()+", since the apps keep 2s; raise terminationGracePeriodSeconds")
 		}
 		return reserve
 	}
-	regular := slices.ContainsFunc(plan.Members, func(m Member) bool { return m.Role == Sidecar && m.Kind != Native })
+	regular := slices.ContainsFunc(plan.Members, func(m Member) bool { return m.held() && m.Kind != Native })
 	if regular || p.ReserveForNative {
-		return Reserve{Source: ReserveDefault}
+		return Reserve{Source: ReserveDefault, Beside: !p.KillAppsForReserve}
 	}
 	return Reserve{}
 }
 
+// overtime is for a pod that has its whole grace, and whose owner has not split that.
+func (p Policy) overtime(pod Pod, plan Plan) time.Duration {
+	switch {
+	case !slices.ContainsFunc(plan.Members, Member.held) || plan.Reserve.kills() || plan.Grace < pod.Grace || plan.Grace <= Floor:
+		return 0
+	case p.Overtime != nil:
+		return min(*p.Overtime, MaxOvertime)
+	}
+	return DefaultOvertime
+}
+
 // Deadlines returns, for each tier, how long after the start of a stop with the
-// given grace its members are killed. It allows for the apps' sleep hooks; what
-// other hooks take from a default reserve shows only when they run.
+// given grace its members are killed at the latest. Of what hooks take from a
+// default reserve that kills, it knows only the sleeps.
 func (p Plan) Deadlines(grace time.Duration) []time.Duration {
 	reserve, tiers := p.Reserve.Of(grace), 0
 	for _, m := range p.Members {
@@ -78,7 +103,13 @@ func (p Plan) Deadlines(grace time.Duration) []time.Duration {
 	}
 	deadlines := make([]time.Duration, tiers+1)
 	for tier := range deadlines {
-		deadlines[tier] = grace - keptAfter(tier, tiers, reserve)
+		deadlines[tier] = grace
+		switch {
+		case p.Reserve.kills():
+			deadlines[tier] -= keptAfter(tier, tiers, reserve)
+		case tier > 0 && grace >= p.Grace && p.NeedsOrder():
+			deadlines[tier] += p.Overtime
+		}
 	}
 	return deadlines
 }

@@ -32,12 +32,13 @@ func Suspect(plan Plan, first Call, driver Driver, now time.Time) *Termination {
 // call passes without waiting for an action.
 func (t *Termination) Ask(now time.Time, call Call, inFlight []Call) (passes bool) {
 	all := t.fold()
-	if !call.Hook {
+	if !call.Hook && t.find(call.Container).exited.IsZero() {
+		t.noteGrace(now, call)
 		t.takeTimeout(t.kubeletDeadline(now, call, inFlight), all)
-	} else if t.Guess && now.Sub(t.Start) > evidenceWait {
+	} else if call.Hook && t.Guess && now.Sub(t.Start) > evidenceWait {
 		// A pod's hooks begin together, so the earlier calls were a restart, whose
 		// deadline is not the pod's.
-		t.Start, t.Deadline = now, now.Add(t.Plan.Grace)
+		t.Start, t.Deadline, t.Given = now, now.Add(t.Plan.Grace), 0
 	}
 	kind := StopAsked
 	if call.Hook {
@@ -66,6 +67,34 @@ func (t *Termination) Pass(now time.Time, call Call) {
 		verb = RunHook
 	}
 	t.Did(now, Action{Verb: verb, Container: call.Container, Why: "the kubelet asked"})
+}
+
+// noteGrace works out from a stop's timeout whether the kubelet gives the pod less
+// than its own grace, as in an eviction under pressure.
+func (t *Termination) noteGrace(now time.Time, call Call) {
+	c, given := t.find(call.Container), call.Timeout
+	// The kubelet rounds the time that a hook took down to whole seconds.
+	slack := time.Second + negligible
+	switch {
+	case c.Kind == Native || c.hasHook(HookHTTP) && given > Floor || !c.stopAsked.IsZero():
+		return // what else has come off the timeout is unknown
+	case c.PreStop == nil:
+		slack = 0
+	case c.hasHook(HookSleep):
+		given += c.PreStop.Sleep
+	case c.hasHook(HookHTTP):
+		given += now.Sub(t.Start)
+	case !c.hookAsked.IsZero():
+		given += now.Sub(c.hookAsked)
+	case c.hookLost:
+		return
+	}
+	switch {
+	case given < t.Plan.Grace-slack && t.Driver != Lastout:
+		t.Given = given
+	case t.Guess:
+		t.Given = 0 // that was a probe's own grace
+	}
 }
 
 // kubeletDeadline is when the pod's grace ends, going by a stop's timeout. The
@@ -129,6 +158,22 @@ func (t *Termination) Interrupt(now time.Time, note string, ours bool) {
 	}
 }
 
+// Absorb takes in the guess that came before this one, if both date from the same
+// moment: the kubelet was then stopping the whole pod, and a hook delayed this call.
+func (t *Termination) Absorb(earlier *Termination, call Call) {
+	m, _ := t.Plan.Member(call.Container)
+	apart := t.Start.Sub(earlier.Start)
+	if apart.Abs() > callWait && (!m.hasHook(HookHTTP) || apart > t.Plan.Grace) {
+		return
+	}
+	t.Start, t.Events = earlier.Start, slices.Clone(earlier.Events)
+	for i, m := range t.Plan.Members {
+		if was, _ := earlier.Plan.Member(m.Name); m.ID == "" && !earlier.find(m.Name).exited.IsZero() {
+			t.Plan.Members[i].ID = was.ID
+		}
+	}
+}
+
 // Handover is how far the kubelet had come with a pod when lastout took over.
 type Handover int
 
@@ -150,7 +195,7 @@ func (t *Termination) TakeOver(now time.Time, how Handover) {
 	t.Driver, t.Guess = Lastout, false
 	if guess && how == KubeletGone {
 		// That may have been a restart, whose deadline is not the pod's.
-		t.Deadline = now.Add(t.Plan.Grace)
+		t.Deadline, t.Given = now.Add(t.Plan.Grace), 0
 	}
 	for _, c := range t.fold() {
 		switch {
@@ -178,12 +223,13 @@ func (t *Termination) MissedHook(now time.Time, container string) {
 }
 
 // MayStop reports whether the kubelet's stop of an instance may go to the runtime.
-// For an instance that was replaced the runtime would answer at once, so that
-// call waits until the replacement has stopped.
+// For an instance that was replaced the runtime would answer at once, and for one
+// that was signalled through the kernel it would signal again, so those calls wait
+// until the container has stopped.
 func (t *Termination) MayStop(id string) bool {
 	name, _ := t.Container(id)
 	c := t.find(name)
-	return c.gone() || c.id == id && c.running() && !c.signalled.IsZero()
+	return c.gone() || c.id == id && c.running() && !c.signalled.IsZero() && !t.Deliveries[id].Direct
 }
 
 // HookOver reports whether nothing is left to wait for of a container's hook.

@@ -2,6 +2,9 @@ package shutdown
 
 import "slices"
 
+// maxDrainRuns bounds how often faults can repeat one drain action.
+const maxDrainRuns = 3
+
 // The events of a drain action.
 const (
 	DrainStarted EventKind = "drain-started"
@@ -28,7 +31,7 @@ func (t *Termination) DrainsDue() []Member {
 			continue
 		}
 		held := slices.ContainsFunc(all, func(o *progress) bool { return o.Tier < c.Tier && o.awaited() })
-		if last, runs := t.drainState(c.Name); held && (runs == 0 || last == DrainLost && runs < maxHookRuns) {
+		if last, runs := t.drainState(c.Name); held && (runs == 0 || last == DrainLost && runs < maxDrainRuns) {
 			m := c.Member
 			m.ID = c.id
 			due = append(due, m)

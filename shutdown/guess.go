@@ -16,7 +16,7 @@ func (s *moment) guess() {
 		if !c.running() || !c.touched() || !c.signalled.IsZero() {
 			continue
 		}
-		if s.inHook(c) && !s.reached(s.Deadline) {
+		if s.inHook(c) && (c.hookAsked.Equal(s.now) || !s.reached(s.Deadline.Add(s.hookDelay(c)))) {
 			// A lost hook runs again when the kubelet shows that it has moved on.
 			due := c.hookLost && !c.stopAsked.IsZero() || !c.hookLost && c.hookStart.IsZero()
 			if due && (!c.Deferred || c.hookLost || s.released(c, c.hookAsked)) {
@@ -30,7 +30,7 @@ func (s *moment) guess() {
 
 // released reports whether a call that arrived at asked has waited long enough.
 func (s *moment) released(c *progress, asked time.Time) bool {
-	if !slices.ContainsFunc(s.all, func(o *progress) bool { return o.Tier < c.Tier && o.awaited() }) || !s.Plan.NeedsOrder() {
+	if !slices.ContainsFunc(s.all, func(o *progress) bool { return o.Tier < c.Tier && o.awaited() }) || !s.Plan.NeedsOrder() || s.brief() {
 		return true
 	}
 	until := asked.Add(evidenceWait)
@@ -41,7 +41,7 @@ func (s *moment) released(c *progress, asked time.Time) bool {
 	// comes for a container in a sleep or httpGet hook until that hook ends.
 	for _, before := range s.all {
 		limit := s.Deadline
-		if before.Role == App {
+		if before.Role == App && s.sc.overtime == 0 {
 			limit = limit.Add(-s.fullReserve(s.Deadline))
 		}
 		switch {

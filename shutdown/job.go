@@ -2,13 +2,17 @@ package shutdown
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
 const (
-	// jobSettle lets a new sidecar install its signal handler: PID 1 of a
+	// DefaultSettle is how long a Job's log or telemetry sidecar goes on after the
+	// apps have ended, since it may not have read their last file yet.
+	DefaultSettle = 10 * time.Second
+	// handlerWait lets a new sidecar install its signal handler: PID 1 of a
 	// container drops a SIGTERM that comes before that.
-	jobSettle = 2 * time.Second
+	handlerWait = 2 * time.Second
 	// jobStartWait is how long finished apps wait for a sidecar that has not started.
 	jobStartWait = 30 * time.Second
 	maxJobStops  = 3
@@ -16,6 +20,19 @@ const (
 
 // selfManaged are labels of pods whose controller ends their sidecars itself.
 var selfManaged = []string{"tekton.dev/taskRun", "workflows.argoproj.io/workflow"}
+
+// settle gives time to every sidecar that may be shipping something: all but known
+// ones of other classes, and unknown ones that are named as proxies.
+func (p Policy) settle(c Container, class Class, known bool) time.Duration {
+	proxy := slices.ContainsFunc([]string{"proxy", "envoy", "tunnel"}, func(word string) bool { return strings.Contains(c.Name, word) })
+	switch {
+	case known && class != ClassTelemetry, !known && proxy:
+		return 0
+	case p.Settle != nil:
+		return *p.Settle
+	}
+	return DefaultSettle
+}
 
 // RunsToCompletion reports whether the pod's exit codes decide a result.
 func (p Pod) RunsToCompletion() bool { return p.HasSpec && p.RestartPolicy != RestartAlways }
@@ -47,11 +64,15 @@ func (c Container) restartsOn(code int32, policy RestartPolicy) bool {
 type JobEnd struct {
 	// Stop is the plan for the sidecars to stop now. It has no members if there are none.
 	Stop Plan
-	// Excuse lists the instances whose exit code the gate is to report as 0.
+	// Excuse lists the instances whose exit code the gate is to report as 0, once
+	// they have been told to stop. A sidecar that fails by itself fails the Job.
 	Excuse []string
 	// Left names the sidecars that keep the pod running, because stopping them
 	// could fail it or would only make the kubelet start them again.
 	Left []string
+	// Awaited names the sidecars whose own script has yet to notice that the apps
+	// have ended, although the pod's grace has passed since.
+	Awaited []string
 	// Retry, if not 0, is when to look again.
 	Retry time.Duration
 }
@@ -68,12 +89,21 @@ func FinishJob(pod Pod, plan Plan, gate bool, now time.Time, stops map[string]in
 	var end JobEnd
 	var appsEnded time.Time
 	var stop []Member
-	failed := false
+	var endsItself []string
 	for _, m := range plan.Members {
 		c, _ := pod.Container(m.Name)
 		if m.Role == App {
 			appsEnded = later(appsEnded, c.FinishedAt)
 		}
+	}
+	// An end in the future means that the clock was set back.
+	waitFor := func(d time.Duration) {
+		if !appsEnded.After(now) {
+			end.Retry = max(end.Retry, appsEnded.Add(d).Sub(now))
+		}
+	}
+	for _, m := range plan.Members {
+		c, _ := pod.Container(m.Name)
 		if m.Role == App || m.Kind == Native {
 			continue
 		}
@@ -82,33 +112,33 @@ func FinishJob(pod Pod, plan Plan, gate bool, now time.Time, stops map[string]in
 		case c.State == Absent || c.State == Created:
 			end.Retry = max(end.Retry, min(time.Second, appsEnded.Add(jobStartWait).Sub(now)))
 		case c.State == Stopped:
-			failed = failed || c.ExitCode == nil || *c.ExitCode != 0 && !c.restartsOn(*c.ExitCode, pod.RestartPolicy)
+		case c.EndsItself:
+			endsItself = append(endsItself, m.Name)
+			waitFor(plan.Grace)
 		case restarts || stops[m.Name] >= maxJobStops || !gate && (!m.ExitsZero || stops[m.Name] > 0):
 			end.Left = append(end.Left, m.Name)
 		default:
 			// A start in the future means that the clock was set back.
 			if age := now.Sub(c.StartedAt); age >= 0 {
-				end.Retry = max(end.Retry, jobSettle-age)
+				end.Retry = max(end.Retry, handlerWait-age)
 			}
+			waitFor(m.Settle)
 			stop = append(stop, m)
-		}
-		if gate && c.ID != "" && !restarts {
-			end.Excuse = append(end.Excuse, c.ID)
 		}
 	}
 	switch {
 	case end.Retry > 0:
 		return JobEnd{Retry: end.Retry}
-	case failed && !gate:
-		// Ending the pod now would count that sidecar's failure against the apps' work.
-		for _, m := range stop {
-			end.Left = append(end.Left, m.Name)
-		}
+	case len(endsItself) > 0:
+		return JobEnd{Awaited: endsItself} // it may need the other sidecars until then
 	case len(stop) > 0:
 		end.Stop = plan
 		end.Stop.Members = stop
-	default:
-		end.Excuse = nil
+		for _, m := range stop {
+			if gate {
+				end.Excuse = append(end.Excuse, m.ID)
+			}
+		}
 	}
 	return end
 }

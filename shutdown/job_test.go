@@ -50,14 +50,16 @@ func TestFinishJob(t *testing.T) {
 		{name: "no gate", pod: job(never, 0), noGate: true, want: "stop [istio-proxy] left [vault-agent]"},
 		{name: "no gate, named", pod: job(never, 0, func(p *shutdown.Pod) { p.Annotations["lastout/sidecars"] = "vault-agent" }), noGate: true, want: both},
 		{name: "no gate, stopped before", pod: job(never, 0), noGate: true, stops: map[string]int{"istio-proxy": 1}, want: "stop [] left [vault-agent istio-proxy]"},
-		{name: "no gate, a sidecar has failed", pod: job(never, 0, crashed), noGate: true, want: "stop [] left [istio-proxy]"},
+		{name: "no gate, a sidecar has failed", pod: job(never, 0, crashed), noGate: true, want: "stop [istio-proxy] left []"},
+		{name: "a shipper settles", pod: job(never, 0, func(p *shutdown.Pod) { p.Containers[1].Name = "fluent-bit" }), want: nothing, retry: 9 * time.Second},
+		{name: "a script ends by itself", pod: job(never, 0, func(p *shutdown.Pod) { p.Containers[1].EndsItself, p.Grace = true, time.Second }), want: nothing},
 		{name: "a sidecar has failed", pod: job(never, 0, crashed), want: "stop [istio-proxy] left []"},
 	} {
 		end := shutdown.FinishJob(tc.pod, shutdown.Policy{}.Plan(tc.pod), !tc.noGate, epoch, tc.stops)
 		if got := fmt.Sprintf("stop [%s] left %v", order(end.Stop), end.Left); got != tc.want || end.Retry != tc.retry {
 			t.Errorf("%s: %s, retry %v; want %s, retry %v", tc.name, got, end.Retry, tc.want, tc.retry)
 		}
-		if excused := len(end.Excuse) > 0; excused != (!tc.noGate && len(end.Stop.Members) > 0) {
+		if excused := len(end.Excuse); tc.noGate && excused > 0 || !tc.noGate && excused != len(end.Stop.Members) {
 			t.Errorf("%s: excuses %v", tc.name, end.Excuse)
 		}
 	}

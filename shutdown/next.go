@@ -11,8 +11,6 @@ const (
 	// patience is how long a termination outlasts its last deadline before it
 	// gives up on a container that does not die.
 	patience = 5 * time.Second
-	// resendLimit is how much longer it tries while the runtime refuses its calls.
-	resendLimit = 20 * time.Second
 	// callWait is how long after it is due the kubelet's call for a container may
 	// still come. After that, the kubelet is not stopping this container yet.
 	callWait    = 3 * time.Second
@@ -24,9 +22,13 @@ const (
 func (t *Termination) Next(now time.Time) (do []Action, wake time.Time) {
 	s := t.at(now)
 	switch {
-	case t.Driver == Observer:
-	case t.Guess:
-		s.guess()
+	case t.Driver == Observer || t.Guess:
+		for _, c := range s.all {
+			s.owedKill(c)
+		}
+		if t.Driver != Observer {
+			s.guess()
+		}
 	default:
 		s.sequence()
 	}
@@ -43,14 +45,23 @@ type moment struct {
 	*Termination
 	now       time.Time
 	all       []*progress
+	tiers     [][]*progress
+	sc        schedule
 	callsLost bool
+	// hindsight is set for a summary, which tells what the schedule was.
+	hindsight bool
 
 	do   []Action
 	wake time.Time
 }
 
-func (t *Termination) at(now time.Time) *moment {
-	return &moment{Termination: t, now: now, all: t.fold(), callsLost: t.interrupted()}
+func (t *Termination) at(now time.Time) *moment { return t.momentAt(now, false) }
+
+func (t *Termination) momentAt(now time.Time, hindsight bool) *moment {
+	s := &moment{Termination: t, now: now, all: t.fold(), callsLost: t.interrupted(), hindsight: hindsight}
+	s.tiers = tiersOf(s.all)
+	s.sc = s.schedule(s.tiers)
+	return s
 }
 
 // reached reports whether the time has come, and otherwise asks to be woken for it.
@@ -78,39 +89,45 @@ func (s *moment) act(verb Verb, c *progress, why string) {
 
 // end is when the termination is over, as things stand.
 func (s *moment) end() time.Time {
-	last, waiting := s.Deadline, false
-	for _, c := range s.all {
-		if !c.gone() && (!s.Guess || c.touched()) {
-			resent := earlier(s.Resent[c.id], s.Deadline.Add(resendLimit))
-			last, waiting = later(last, later(c.signalled, resent)), true
+	end := s.Start
+	if s.Guess {
+		// Evidence may still come, which makes this a termination worth reporting.
+		end = end.Add(evidenceWait)
+	}
+	for i, tier := range s.tiers {
+		for _, c := range tier {
+			switch {
+			case c.gone() || s.Guess && !c.touched():
+			case !c.left.IsZero():
+				end = later(end, c.left.Add(lateExit))
+			case c.signalled.IsZero():
+				end = later(end, s.sc.horizon.Add(Floor+patience))
+			default:
+				end = later(end, later(s.killTime(c, i), later(s.sc.graceEnd.Add(Floor), s.Deliveries[c.id].RuntimeKills)).Add(patience))
+			}
 		}
 	}
-	switch {
-	case waiting:
-		return last.Add(Floor + patience)
-	case s.Guess:
-		// Evidence may still come, which makes this a termination worth reporting.
-		return s.Start.Add(evidenceWait)
-	}
-	return s.Start
+	return end
 }
 
 func (s *moment) sequence() {
-	tiers := s.tiers()
-	killAt, yieldAt := s.shares(len(tiers), s.Deadline), s.shares(len(tiers), s.horizon())
-	appsDraining := slices.ContainsFunc(tiers[0], (*progress).awaited) && s.now.Before(yieldAt[0])
-	timeUp := s.reached(s.horizon())
+	appsDraining := slices.ContainsFunc(s.tiers[0], (*progress).awaited) && s.now.Before(s.sc.yieldAt[0])
+	timeUp := s.reached(s.sc.horizon)
 
 	cleared, skipped, overtaken := true, false, false
-	for i, tier := range tiers {
-		turn := turn{maySignal: cleared || timeUp, earlierTiersExited: !skipped, killAt: killAt[i], yieldAt: yieldAt[i]}
+	for i, tier := range s.tiers {
+		turn := turn{tier: i, maySignal: cleared || timeUp || s.brief(), earlierTiersDone: !skipped && (cleared || timeUp)}
 		switch {
 		case i == 0:
 			turn.why = "apps stop first"
-		case s.hurried() && (overtaken || !cleared):
+		case !cleared && s.brief():
+			turn.why = "the pod has too little time for an order"
+		case (overtaken || !cleared) && s.sc.hurried:
 			turn.why = "the node's shutdown has to move on"
 		case !cleared:
 			turn.why = "the pod's time has run out"
+		case overtaken:
+			turn.why = "its share of the time has come, beside containers that still run"
 		case skipped:
 			turn.why = "the kubelet is not stopping the containers before it"
 		default:
@@ -125,10 +142,10 @@ func (s *moment) sequence() {
 			switch {
 			case !c.awaited():
 			case !c.killed.IsZero() && s.reached(c.killed.Add(killWait)):
-			case s.hurried() && !c.signalled.IsZero() && s.reached(later(turn.yieldAt, c.signalled.Add(Floor))):
-				overtaken = true
 			case (i == 0 || skipped) && s.unasked(c):
 				skipped = true
+			case s.yields(c, i):
+				overtaken = true
 			default:
 				cleared = false
 			}
@@ -138,42 +155,32 @@ func (s *moment) sequence() {
 
 // turn is what a tier's members need to know.
 type turn struct {
-	maySignal, earlierTiersExited bool
-	// yieldAt is when the next tier has to begin. It is before killAt only in a hurry.
-	killAt, yieldAt time.Time
-	why             string
+	tier      int
+	maySignal bool
+	// earlierTiersDone is set if they have exited or used up their time.
+	earlierTiersDone bool
+	why              string
 }
 
-// hurried reports whether the node's shutdown moves on before the pod's grace ends.
-func (t *Termination) hurried() bool { return !t.MoveOn.IsZero() && t.MoveOn.Before(t.Deadline) }
-
-// horizon is the time by which every container has had its signal.
-func (t *Termination) horizon() time.Time {
-	if t.hurried() {
-		return t.MoveOn
+// yields reports whether the next tier begins beside a container that still runs.
+func (s *moment) yields(c *progress, tier int) bool {
+	at, started := s.sc.yieldAt[tier], firstSet(c.signalled, c.hookStart)
+	kills := s.Plan.Reserve.kills()
+	switch {
+	case kills && !s.sc.hurried && c.left.IsZero():
+		return false // its kill makes the room
+	case tier == 0 && !kills:
+		return s.reached(at)
 	}
-	return t.Deadline
+	return !started.IsZero() && s.reached(later(at, started.Add(Floor)))
 }
 
-// shares returns when each tier's share of the time until end runs out.
-func (s *moment) shares(tiers int, end time.Time) []time.Time {
-	var reserve time.Duration
-	if slices.ContainsFunc(s.all, func(c *progress) bool { return c.Role == Sidecar && !c.gone() }) {
-		reserve = s.reserve(end)
-	}
-	ends := make([]time.Time, tiers)
-	for i := range ends {
-		ends[i] = end.Add(-keptAfter(i, tiers-1, reserve))
-	}
-	return ends
-}
-
-// tiers groups the members. The apps come first, even if there are none; tiers
-// that never ran get no share of the reserve.
-func (s *moment) tiers() [][]*progress {
+// tiersOf groups the members. The apps come first, even if there are none; tiers
+// that never ran get no share of the time.
+func tiersOf(all []*progress) [][]*progress {
 	tiers := [][]*progress{nil}
 	last := 0
-	for _, c := range s.all {
+	for _, c := range all {
 		if c.id == "" {
 			continue
 		}
@@ -183,30 +190,6 @@ func (s *moment) tiers() [][]*progress {
 		tiers[len(tiers)-1] = append(tiers[len(tiers)-1], c)
 	}
 	return tiers
-}
-
-// fullReserve is the reserve out of the time until end, before any hook has shrunk it.
-func (t *Termination) fullReserve(end time.Time) time.Duration {
-	return t.Plan.Reserve.Of(min(t.Plan.Grace, end.Sub(t.Start)))
-}
-
-func (s *moment) reserve(end time.Time) time.Duration {
-	reserve := s.fullReserve(end)
-	for _, c := range s.all {
-		if c.Role != App || c.PreStop == nil || c.id == "" {
-			continue
-		}
-		hookEnd := firstSet(c.hookEnd, c.signalled, c.exited)
-		switch {
-		case !hookEnd.IsZero():
-		case s.inHook(c):
-			hookEnd = end
-		default:
-			hookEnd = s.now
-		}
-		reserve = s.Plan.Reserve.afterHook(reserve, end.Sub(hookEnd))
-	}
-	return reserve
 }
 
 func firstSet(times ...time.Time) time.Time {
@@ -220,30 +203,24 @@ func firstSet(times ...time.Time) time.Time {
 
 // advance takes a running container through hook, signal and kill.
 func (s *moment) advance(c *progress, turn turn) {
-	if c.Kind == Ephemeral {
-		turn.killAt, turn.yieldAt = s.Deadline, s.horizon()
-	}
 	if !c.signalled.IsZero() {
-		// Where the plan equals a stock node's, the runtime's own timer does the killing.
-		mayKill := !s.Gentle && (s.Driver == Lastout || s.Plan.NeedsOrder() || !s.Limit.IsZero())
-		if mayKill && c.killed.IsZero() && s.reached(later(turn.killAt, later(c.signalled, s.Resent[c.id]).Add(Floor))) {
-			s.act(Kill, c, s.budgetOf(c, turn.killAt)+" has run out")
+		// Where the plan equals a stock node's, the kill is left to the runtime.
+		if s.Driver == Lastout || s.Plan.NeedsOrder() || s.PowerOff || !s.Limit.IsZero() || s.Deliveries[c.id].Direct {
+			s.enforce(c, s.killTime(c, turn.tier), func() string { return s.budgetOf(turn.tier) })
 		}
 		return
 	}
 
 	why, cut := turn.why, false
 	if s.inHook(c) {
-		if s.mayStartHook(c) && (turn.maySignal || !c.Deferred) && s.now.Before(s.horizon()) {
+		// A hook that the kubelet asks for runs, however little time there is.
+		justAsked := c.hookAsked.Equal(s.now) && c.hookStart.IsZero()
+		if s.mayStartHook(c) && (turn.maySignal || !c.Deferred) && (s.now.Before(s.sc.horizon) || justAsked) {
 			s.act(RunHook, c, "")
+			return
 		}
-		// A hook may use the whole grace, as under the kubelet, unless the time
-		// after this tier's deadline is promised to others.
-		limit := s.horizon()
-		if turn.yieldAt.Before(limit) && (c.Role == Sidecar || s.Plan.Reserve.Source == ReserveAnnotated) {
-			limit, cut = turn.yieldAt.Add(-Floor), true
-		}
-		if !s.reached(limit) {
+		var limit time.Time
+		if limit, cut = s.hookLimit(c, turn.tier); !s.reached(limit) {
 			return
 		}
 		why = "its preStop hook has used up its time"
@@ -253,26 +230,13 @@ func (s *moment) advance(c *progress, turn turn) {
 	}
 }
 
-// budgetOf names the budget that ends at a container's deadline.
-func (s *moment) budgetOf(c *progress, deadline time.Time) string {
-	whose := "the pod's grace"
-	if s.Limit.Equal(s.Deadline) && s.Deadline.Sub(s.Start) < s.Plan.Grace {
-		whose = "the time that the node's shutdown gave the pod"
-	}
-	switch {
-	case !deadline.Before(s.Deadline):
-		return whose
-	case c.Role == App:
-		return "the apps' time (" + whose + " less a reserve of " + s.Deadline.Sub(deadline).Round(100*time.Millisecond).String() + ")"
-	}
-	return "its share of the sidecars' reserve"
-}
-
 // inHook reports whether the container's hook is running or still to run.
 func (s *moment) inHook(c *progress) bool {
 	switch {
 	case c.PreStop == nil || !c.hookEnd.IsZero():
 		return false
+	case !c.stopAsked.IsZero() && !c.hasHook(HookExec):
+		return false // the kubelet has run it, even if lastout is running it too
 	case s.Driver == Lastout || c.hookLost || !c.hookStart.IsZero() || !c.hookAsked.IsZero():
 		return true
 	case !c.stopAsked.IsZero():
@@ -296,12 +260,12 @@ func (s *moment) oursToSignal(c *progress, turn turn, hookCut bool) bool {
 	switch {
 	case s.Driver == Lastout || !c.stopAsked.IsZero():
 		return true
-	case !s.Limit.IsZero() && !s.now.Before(s.horizon()):
+	case (s.PowerOff || !s.Limit.IsZero()) && !s.now.Before(s.sc.horizon):
 		return true // the node cannot wait for the kubelet
-	case c.Role == Sidecar:
+	case c.Tier > 0:
 		// The kubelet asks for a native sidecar only when the runtime has reported
 		// the other exits, which is late, and never once a call has failed.
-		return turn.earlierTiersExited && (s.Plan.NeedsOrder() || s.callsLost)
+		return turn.earlierTiersDone && (s.Plan.NeedsOrder() || s.callsLost)
 	case s.Plan.Blind && c.hookStart.IsZero():
 		return false
 	}
@@ -330,6 +294,6 @@ func (s *moment) unasked(c *progress) bool {
 }
 
 func (s *moment) revivable(c *progress) bool {
-	return c.Role == Sidecar && c.gone() && c.signalled.IsZero() && !c.abandoned &&
+	return c.Tier > 0 && c.gone() && c.signalled.IsZero() && !c.abandoned &&
 		c.restarts < maxRestarts && slices.Contains(s.Revivable, c.Name)
 }

@@ -20,6 +20,8 @@ type Step struct {
 	Name string
 	// Grace is the longest that the stage waits for a pod. The stage is over [Floor] later.
 	Grace time.Duration
+	// Overtime is what its sidecars may need beyond that, as far as there is room.
+	Overtime time.Duration
 	// Room is how long the stage may last without taking what later stages keep.
 	Room time.Duration
 	Pods []Pod
@@ -29,8 +31,9 @@ type Step struct {
 
 // demand is a claim on time by one wave or one stage.
 type demand struct {
-	need, keep, room time.Duration
-	steps            []Step
+	// overtime comes on top of need, and only out of time that nobody needs.
+	need, overtime, keep, room time.Duration
+	steps                      []Step
 }
 
 // Steps schedules a node shutdown that has left of its budget to go, as if every
@@ -46,8 +49,10 @@ func (p Policy) Steps(pods []Pod, budget, left time.Duration) []Step {
 	var demands []demand
 	for i, w := range waves {
 		d := demand{steps: w.steps(groups[i], i == 0, i == len(waves)-1 && i > 0)}
-		for _, s := range d.steps {
-			d.need += s.Grace + Floor
+		for j := range d.steps {
+			s := &d.steps[j]
+			s.Overtime = p.overtimeOf(s)
+			d.need, d.overtime = d.need+s.Grace+Floor, d.overtime+s.Overtime
 		}
 		if d.keep = time.Duration(w.Share * float64(budget)); len(d.steps) > 0 {
 			demands = append(demands, d)
@@ -57,15 +62,26 @@ func (p Policy) Steps(pods []Pod, budget, left time.Duration) []Step {
 	for _, wave := range divide(demands, left-NodeMargin) {
 		stages := make([]demand, len(wave.steps))
 		for i, s := range wave.steps {
-			stages[i] = demand{need: s.Grace + Floor, keep: wave.room / time.Duration(len(stages)), steps: []Step{s}}
+			stages[i] = demand{need: s.Grace + Floor, overtime: s.Overtime, keep: wave.room / time.Duration(len(stages)), steps: []Step{s}}
 		}
 		for _, stage := range divide(stages, wave.room) {
 			step := merge(stage.steps)
 			step.Grace, step.Room = max(0, min(step.Grace, stage.room-Floor)), max(stage.room, Floor)
+			step.Overtime = max(0, min(step.Overtime, stage.room-Floor-step.Grace))
 			steps = append(steps, step)
 		}
 	}
 	return steps
+}
+
+// overtimeOf returns how far past a stage's grace its sidecars may run.
+func (p Policy) overtimeOf(s *Step) (most time.Duration) {
+	for _, pod := range s.Pods {
+		if plan := p.Plan(pod); p.WaveGrace(pod) == plan.Grace {
+			most = max(most, plan.Grace+plan.Overtime-s.Grace)
+		}
+	}
+	return most
 }
 
 // steps splits a wave's pods into stages, each with the longest grace of its pods.
@@ -101,7 +117,10 @@ func divide(demands []demand, total time.Duration) []demand {
 	for i := range demands {
 		d := &demands[i]
 		d.room = min(total, max(total-sum(demands[i+1:], kept), least(*d)))
-		total -= min(d.room, d.need)
+		if d.room > d.need {
+			d.room = max(d.need, total-sum(demands[i+1:], func(d demand) time.Duration { return d.need }))
+		}
+		total -= min(d.room, d.need+d.overtime)
 	}
 	return demands
 }
@@ -118,7 +137,7 @@ func merge(steps []Step) Step {
 	names := make([]string, len(steps))
 	for i, s := range steps {
 		names[i] = s.Name
-		merged.Grace = max(merged.Grace, s.Grace)
+		merged.Grace, merged.Overtime = max(merged.Grace, s.Grace), max(merged.Overtime, s.Overtime)
 		merged.Pods = append(merged.Pods, s.Pods...)
 		merged.First = merged.First && s.First
 	}

@@ -13,6 +13,10 @@ type Policy struct {
 	Catalogue []Known
 	// ReserveForNative gives the default reserve to pods whose sidecars are all native.
 	ReserveForNative bool
+	// KillAppsForReserve takes the default reserve from the apps, as an annotated one is.
+	KillAppsForReserve bool
+	// Overtime replaces [DefaultOvertime], and Settle [DefaultSettle].
+	Overtime, Settle *time.Duration
 	// Include, if not empty, limits lastout to these namespaces, and Exclude
 	// takes namespaces out. A final "*" matches any ending.
 	Include, Exclude []string
@@ -39,6 +43,8 @@ type Plan struct {
 	Workload string        `json:"workload,omitempty"`
 	Grace    time.Duration `json:"grace"`
 	Reserve  Reserve       `json:"reserve"`
+	// Overtime is the most that a sidecar may outlast the grace.
+	Overtime time.Duration `json:"overtime,omitempty"`
 	// Members are sorted by tier.
 	Members []Member `json:"members"`
 	// Blind is set if the spec was unknown, so that an app may be a native sidecar.
@@ -65,6 +71,8 @@ type Member struct {
 	Essential bool `json:"essential,omitempty"`
 	// ExitsZero says that the catalogue or the pod vouches for a clean exit on SIGTERM.
 	ExitsZero bool `json:"exitsZero,omitempty"`
+	// Settle is how long a sidecar may go on after a Job's apps have ended.
+	Settle time.Duration `json:"settle,omitempty"`
 	// StopsAlone says that the spec gives the kubelet a reason to stop only this container.
 	StopsAlone bool `json:"stopsAlone,omitempty"`
 	// Drain is done in place of the stop signal while that is held.
@@ -99,6 +107,7 @@ func (p Policy) Plan(pod Pod) Plan {
 			plan.Members[i].Deferred, plan.Members[i].Drain = false, nil
 		}
 	}
+	plan.Overtime = p.overtime(pod, plan)
 	p.wave(r)
 	r.checkKeys()
 	plan.Warnings = r.warnings
@@ -148,6 +157,7 @@ func (p Policy) members(r *reader, parts map[string]part) []Member {
 			m.Role = Sidecar
 			known, ok := p.lookup(pod, c)
 			m.ExitsZero = ok && known.ExitsZero || slices.Contains(named, c.Name)
+			m.Settle = p.settle(c, known.Class, ok)
 			wanted := slices.Contains(deferred, c.Name) || !deferStated && ok && known.DeferPreStop
 			m.Deferred = wanted && m.hasHook(HookExec)
 		}
@@ -172,6 +182,9 @@ func numberTiers(members []Member) {
 		members[i].Tier = tier
 	}
 }
+
+// held reports whether the member waits for others.
+func (m Member) held() bool { return m.Tier > 0 }
 
 func (m Member) hasHook(kind HookKind) bool { return m.PreStop != nil && m.PreStop.Kind == kind }
 
@@ -206,6 +219,6 @@ func (p Plan) HasSidecars() bool {
 // stock kubelet does, which already orders native sidecars.
 func (p Plan) NeedsOrder() bool {
 	return p.Ignored == "" && slices.ContainsFunc(p.Members, func(m Member) bool {
-		return m.Role == Sidecar && (m.Kind != Native || m.Deferred || p.Reserve.Source != ReserveNone)
+		return m.held() && (m.Kind != Native || m.Deferred || p.Reserve.Source != ReserveNone)
 	})
 }

@@ -112,7 +112,28 @@ func TestRoles(t *testing.T) {
 	}
 }
 
-func TestDeadlines(t *testing.T) {
+func TestAppsKeepTheGraceAndSidecarsGetOvertime(t *testing.T) {
+	for _, tc := range []struct {
+		name   string
+		policy shutdown.Policy
+		pod    shutdown.Pod
+		want   string
+	}{
+		{"the default", shutdown.Policy{}, podOf("app fluentd istio-proxy"), "[30s 50s 50s]"},
+		{"no overtime", shutdown.Policy{Overtime: new(time.Duration(0))}, podOf("app fluentd"), "[30s 30s]"},
+		{"annotated", shutdown.Policy{}, podOf("app fluentd", "lastout/sidecar-grace=8s"), "[22s 30s]"},
+		{"a shorter delete", shutdown.Policy{}, with(podOf("app fluentd"), func(p *shutdown.Pod) { p.DeletionGrace = 9 * time.Second }), "[9s 9s]"},
+		{"all native", shutdown.Policy{}, podOf("^n app"), "[30s 30s]"},
+		{"native, by config", shutdown.Policy{ReserveForNative: true}, podOf("^n app"), "[30s 50s]"},
+	} {
+		plan := tc.policy.Plan(tc.pod)
+		if got := fmt.Sprint(plan.Deadlines(plan.Grace)); got != tc.want {
+			t.Errorf("%s: %s, want %s", tc.name, got, tc.want)
+		}
+	}
+}
+
+func TestDeadlinesWhenAppsAreKilledForTheReserve(t *testing.T) {
 	sleeps := func(seconds time.Duration) func(*shutdown.Pod) {
 		return func(p *shutdown.Pod) {
 			p.Containers[0].PreStop = &shutdown.Hook{Kind: shutdown.HookSleep, Sleep: seconds * time.Second}
@@ -138,7 +159,7 @@ func TestDeadlines(t *testing.T) {
 		{"half of what a hook leaves", with(podOf("app fluentd"), sleeps(26)), 30, "[28s 30s]"},
 		{"annotated cuts the hook", with(podOf("app fluentd", "lastout/sidecar-grace=6"), sleeps(26)), 30, "[24s 30s]"},
 	} {
-		if got := fmt.Sprint(shutdown.Policy{}.Plan(tc.pod).Deadlines(tc.grace * time.Second)); got != tc.want {
+		if got := fmt.Sprint(shutdown.Policy{KillAppsForReserve: true}.Plan(tc.pod).Deadlines(tc.grace * time.Second)); got != tc.want {
 			t.Errorf("%s: %s, want %s", tc.name, got, tc.want)
 		}
 	}
@@ -176,7 +197,7 @@ func FuzzAnnotations(f *testing.F) {
 			t.Fatalf("order %q", order(plan))
 		}
 		for _, deadline := range plan.Deadlines(pod.Grace) {
-			if deadline < shutdown.Floor || deadline > pod.Grace {
+			if deadline < shutdown.Floor || deadline > pod.Grace+shutdown.DefaultOvertime {
 				t.Fatalf("deadline %v", deadline)
 			}
 		}

@@ -48,6 +48,8 @@ type Pod struct {
 	Deleted bool `json:"deleted,omitempty"`
 	// DeletionGrace is the grace that the delete gave, or 0 if it gave none.
 	DeletionGrace time.Duration `json:"deletionGrace,omitempty"`
+	// ActiveUntil is when activeDeadlineSeconds makes the kubelet stop the pod, if it does.
+	ActiveUntil time.Time `json:"activeUntil,omitzero"`
 	// Finished is set when the pod's phase is Succeeded or Failed.
 	Finished bool `json:"finished,omitempty"`
 }
@@ -108,6 +110,12 @@ type Container struct {
 	// Checked is set if a liveness probe, startup probe or postStart hook can
 	// make the kubelet stop this container alone.
 	Checked bool `json:"checked,omitempty"`
+	// Liveness is the liveness probe. CheckedFor is how long after the container's
+	// start a startup probe or postStart hook can fail.
+	Liveness   *Probe        `json:"liveness,omitempty"`
+	CheckedFor time.Duration `json:"checkedFor,omitempty"`
+	// EndsItself is set if its command is a script that waits for the apps, and then ends.
+	EndsItself bool `json:"endsItself,omitempty"`
 	// Revision changes with the image, and with resources whose resize needs a
 	// restart. RevisedAt is when it was last seen to change.
 	Revision  string    `json:"revision,omitempty"`
@@ -188,6 +196,16 @@ type HTTPGet struct {
 	Port    int      `json:"port"`
 	Path    string   `json:"path,omitempty"`
 	Headers []Header `json:"headers,omitempty"`
+}
+
+// Probe is a liveness probe: a command, a request, or else a port that takes a
+// connection or, with GRPC, a health check of that service.
+type Probe struct {
+	Command []string      `json:"command,omitempty"`
+	HTTP    *HTTPGet      `json:"http,omitempty"`
+	Port    int           `json:"port,omitempty"`
+	GRPC    *string       `json:"grpc,omitempty"`
+	Timeout time.Duration `json:"timeout"`
 }
 
 // Header is one header of an httpGet hook.

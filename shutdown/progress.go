@@ -6,7 +6,7 @@ import (
 )
 
 // maxHookRuns bounds how often faults can repeat one hook.
-const maxHookRuns = 3
+const maxHookRuns = 10
 
 // progress is what the events say of one member. A zero time means "not yet".
 type progress struct {
@@ -15,13 +15,14 @@ type progress struct {
 
 	hookAsked, stopAsked time.Time
 	hookStart, hookEnd   time.Time
+	lastHookStart        time.Time
 	hookRuns             int
 	hookRunning          bool
 	hookLost             bool
 	hookFailed           bool
 
-	signalled, killed, exited time.Time
-	code                      *int32
+	signalled, killed, left, exited time.Time
+	code                            *int32
 
 	restarting time.Time
 	restarts   int
@@ -75,8 +76,11 @@ func (c *progress) apply(e Event) {
 		first(&c.stopAsked)
 	case HookStarted:
 		first(&c.hookStart)
+		c.lastHookStart = e.At
 		c.hookRuns++
 		c.hookRunning, c.hookLost = true, false
+	case HookResumed:
+		c.lastHookStart = e.At
 	case HookDone, HookFailed:
 		first(&c.hookEnd)
 		c.hookRunning, c.hookLost, c.hookFailed = false, false, e.Kind == HookFailed
@@ -90,6 +94,8 @@ func (c *progress) apply(e Event) {
 		first(&c.signalled)
 	case Killed:
 		first(&c.killed)
+	case Left:
+		first(&c.left)
 	case Exited:
 		c.exited, c.code = e.At, e.Code
 	case Restarting:

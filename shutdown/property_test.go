@@ -88,7 +88,7 @@ func (w *world) act(a shutdown.Action) {
 	case shutdown.Kill:
 		w.kills[name] = append(w.kills[name], w.now)
 		w.exitAfter(name, 0)
-	case shutdown.Restart:
+	case shutdown.Restart, shutdown.Terminate:
 	}
 }
 
@@ -178,7 +178,7 @@ func TestAnyPodStopsInOrderAndInTime(t *testing.T) {
 	for range 30 { // rapid draws 100 pods each time
 		rapid.Check(t, func(t *rapid.T) {
 			pod, natures := drawPod(t)
-			plan := shutdown.Policy{}.Plan(pod)
+			plan := shutdown.Policy{KillAppsForReserve: rapid.Bool().Draw(t, "killApps")}.Plan(pod)
 			w := newWorld(shutdown.Begin(plan, shutdown.TriggerNode, shutdown.Lastout, epoch), natures)
 			if rapid.Bool().Draw(t, "faulty") {
 				w.resume = func() bool { return w.resumes < 20 && rapid.IntRange(0, 3).Draw(t, "resume") == 0 }
@@ -190,13 +190,18 @@ func TestAnyPodStopsInOrderAndInTime(t *testing.T) {
 }
 
 func checkRules(t *rapid.T, w *world, plan shutdown.Plan) {
-	end := epoch.Add(plan.Grace)
-	earliestKill := end.Add(-plan.Reserve.Of(plan.Grace))
+	end := epoch.Add(max(plan.Grace, time.Second))
+	earliestKill, brief := end, plan.Grace <= shutdown.Floor
+	if !plan.Reserve.Beside {
+		earliestKill = end.Add(-plan.Reserve.Of(plan.Grace))
+	}
+	// A hook that a restart cuts off gets its time again.
+	latest := end.Add(max(plan.Overtime, shutdown.Floor) + time.Duration(w.resumes)*(plan.Grace+time.Second))
 	for _, m := range plan.Members {
 		name := m.Name
 		exit, gone := w.exits[name]
-		if !gone || exit.After(end.Add(shutdown.Floor)) {
-			t.Fatalf("%s exited at %v (%v), past the grace of %v and the floor", name, exit.Sub(epoch), gone, plan.Grace)
+		if !gone || exit.After(latest) {
+			t.Fatalf("%s exited at %v (%v), past the grace of %v and the overtime", name, exit.Sub(epoch), gone, plan.Grace)
 		}
 		signals, kills := w.signals[name], w.kills[name]
 		if len(signals) > 1 || len(kills) > 1 || len(signals) == 0 && !exit.Equal(epoch.Add(w.natures[name].life)) {
@@ -208,7 +213,7 @@ func checkRules(t *rapid.T, w *world, plan shutdown.Plan) {
 		if len(w.hooks[name]) > 1+w.resumes {
 			t.Fatalf("%s's hook ran %d times", name, len(w.hooks[name]))
 		}
-		if m.PreStop != nil && !m.Deferred && plan.Grace > 0 && (len(w.hooks[name]) == 0 || !w.hooks[name][0].Equal(epoch)) {
+		if m.PreStop != nil && !m.Deferred && (len(w.hooks[name]) == 0 || !w.hooks[name][0].Equal(epoch)) {
 			t.Fatalf("%s's hook started at %v, not at the beginning", name, w.hooks[name])
 		}
 		if len(signals) == 0 {
@@ -219,14 +224,23 @@ func checkRules(t *rapid.T, w *world, plan shutdown.Plan) {
 				t.Fatalf("the default reserve cut %s's hook at %v", name, signals[0].Sub(epoch))
 			}
 		}
+		n := w.natures[name]
+		needs := n.drain
+		if m.PreStop != nil {
+			needs += map[bool]time.Duration{true: m.PreStop.Sleep, false: n.hook}[m.PreStop.Kind == shutdown.HookSleep]
+		}
+		fits := needs < plan.Grace-time.Second && (m.Tier == 0 || needs < plan.Overtime/time.Duration(2*len(plan.Members)))
+		if fits && len(kills) > 0 && (plan.Reserve.Beside || plan.Reserve.Source == shutdown.ReserveNone) {
+			t.Fatalf("%s needs %v of %v, and was killed at %v", name, needs, plan.Grace, kills[0].Sub(epoch))
+		}
 		for _, other := range plan.Members {
-			if other.Tier < m.Tier && signals[0].Before(end) && w.exits[other.Name].After(signals[0]) {
+			if other.Tier < m.Tier && !brief && signals[0].Before(end) && w.exits[other.Name].After(signals[0]) {
 				t.Fatalf("%s was signalled at %v, while %s had time left", name, signals[0].Sub(epoch), other.Name)
 			}
 		}
 	}
 	for _, r := range w.t.Summarize().Results {
-		if r.OutOfOrder || (r.Outcome == shutdown.OutcomeKilled) != (len(w.kills[r.Name]) == 1) {
+		if r.OutOfOrder && !brief && w.resumes == 0 || (r.Outcome == shutdown.OutcomeKilled) != (len(w.kills[r.Name]) == 1) {
 			t.Fatalf("the summary misreports %+v", r)
 		}
 	}
@@ -240,14 +254,15 @@ func TestAnyNodeFitsItsBudget(t *testing.T) {
 				UID: fmt.Sprint(i), HasSpec: true, Grace: time.Duration(rapid.IntRange(0, 400).Draw(t, "grace")) * time.Second,
 				Name:   rapid.SampledFrom([]string{"web", "etcd-node"}).Draw(t, "name"),
 				Static: rapid.Bool().Draw(t, "static"), HostNetwork: rapid.Bool().Draw(t, "hostNetwork"),
-				Owner: shutdown.Owner{Kind: rapid.SampledFrom([]string{"", "DaemonSet"}).Draw(t, "owner")},
+				Containers: []shutdown.Container{running("app"), running(rapid.SampledFrom([]string{"other", "istio-proxy"}).Draw(t, "second"))},
+				Owner:      shutdown.Owner{Kind: rapid.SampledFrom([]string{"", "DaemonSet"}).Draw(t, "owner")},
 			})
 		}
 		budget := time.Duration(rapid.IntRange(5, 900).Draw(t, "budget")) * time.Second
 		var total time.Duration
 		placed := 0
 		for _, step := range (shutdown.Policy{}).Steps(pods, budget, budget) {
-			total += step.Grace + shutdown.Floor
+			total += step.Grace + step.Overtime + shutdown.Floor
 			placed += len(step.Pods)
 			if step.Room < step.Grace+shutdown.Floor {
 				t.Fatalf("step %s has grace %v in a room of %v", step.Name, step.Grace, step.Room)

@@ -40,8 +40,12 @@ type Result struct {
 // Summary is a termination in figures.
 type Summary struct {
 	// End is the last event's time.
-	End          time.Time
-	AppsDeadline time.Time
+	End time.Time
+	// GraceEnd is the termination's deadline, plus the time that the apps lost to a
+	// fault or, at a power-off, to their hooks.
+	GraceEnd, AppsDeadline time.Time
+	// Overtime is the most that a sidecar could outlast GraceEnd.
+	Overtime time.Duration
 	// Results cover the containers that ran, in the plan's order.
 	Results []Result
 	// Gap runs from the last app's exit to the first sidecar's signal. It is nil
@@ -55,24 +59,24 @@ func (t *Termination) Summarize() Summary {
 	for _, e := range t.Events {
 		sum.End = later(sum.End, e.At)
 	}
-	s := t.at(sum.End)
-	tiers, reserve := s.tiers(), s.reserve(t.Deadline)
-	sum.AppsDeadline = t.Deadline.Add(-keptAfter(0, len(tiers)-1, reserve))
+	s := t.momentAt(sum.End, true)
+	tiers := s.tiers
+	sum.GraceEnd, sum.AppsDeadline, sum.Overtime = s.sc.graceEnd, s.sc.killAt[0], s.sc.overtime
 
 	// needed is until when the apps needed their sidecars.
 	var lastExit, needed, firstSignal time.Time
 	for _, c := range tiers[0] {
-		if c.Kind != Ephemeral {
+		if c.Kind != Ephemeral && c.Role == App {
 			lastExit = later(lastExit, firstSet(c.exited, sum.End))
-			needed = later(needed, earlier(t.Deadline, firstSet(c.killed, c.exited, sum.End)))
+			needed = later(needed, earlier(sum.GraceEnd, firstSet(c.killed, c.exited, sum.End)))
 		}
 	}
 	for i, tier := range tiers {
 		for _, c := range tier {
-			r := s.result(c, t.Deadline.Add(-keptAfter(i, len(tiers)-1, reserve)))
+			r := s.result(c, i)
 			if c.Role == App {
-				r.OverReserve = t.Driver == Observer && reserve > 0 && c.exited.After(sum.AppsDeadline)
-			} else {
+				r.OverReserve = t.Driver == Observer && sum.AppsDeadline.Before(sum.GraceEnd) && c.exited.After(sum.AppsDeadline)
+			} else if i > 0 {
 				stopped := c.signalled
 				if t.Driver == Observer {
 					stopped = firstSet(stopped, c.exited)
@@ -91,7 +95,7 @@ func (t *Termination) Summarize() Summary {
 	return sum
 }
 
-func (s *moment) result(c *progress, deadline time.Time) Result {
+func (s *moment) result(c *progress, tier int) Result {
 	r := Result{
 		Member: c.Member, HookStart: c.hookStart, HookEnd: c.hookEnd, HookFailed: c.hookFailed,
 		Signalled: c.signalled, Killed: c.killed, Exited: c.exited, ExitCode: c.code, Restarts: c.restarts,
@@ -108,14 +112,22 @@ func (s *moment) result(c *progress, deadline time.Time) Result {
 		r.Took = c.exited.Sub(from)
 	}
 	// The runtime's timer fires at the deadline, and leaves no event of ours.
-	timedOut := s.Driver != Lastout && !c.exited.Before(later(s.Deadline, from.Add(Floor))) && (c.code == nil || *c.code == 137)
+	killAt := later(s.Deadline, from.Add(Floor))
+	if s.Driver != Observer {
+		killAt = s.killTime(c, tier).Add(-negligible)
+	}
+	d, tracked := s.Deliveries[c.id]
+	byRuntime := (s.Driver != Lastout || tracked) && !d.Direct && c.left.IsZero()
+	timedOut := byRuntime && !c.exited.Before(killAt) && (c.code == nil || *c.code == 137)
 	switch {
 	case !c.killed.IsZero():
-		r.Outcome, r.Budget = OutcomeKilled, s.budgetOf(c, deadline)
+		r.Outcome, r.Budget = OutcomeKilled, s.budgetOf(tier)
 	case c.exited.IsZero():
 		r.Outcome = OutcomeUnseen
+	case timedOut && s.Driver == Observer:
+		r.Outcome, r.Budget = OutcomeKilled, "the pod's grace"
 	case timedOut:
-		r.Outcome, r.Budget = OutcomeKilled, s.budgetOf(c, s.Deadline)
+		r.Outcome, r.Budget = OutcomeKilled, s.budgetOf(tier)
 	case c.signalled.IsZero() && s.Driver != Observer:
 		r.Outcome = OutcomeEarly
 	default:

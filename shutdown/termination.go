@@ -1,6 +1,7 @@
 package shutdown
 
 import (
+	"maps"
 	"slices"
 	"time"
 )
@@ -41,10 +42,14 @@ const (
 	HookFailed  EventKind = "hook-failed"
 	// HookLost is a hook cut off by a fault that is not its own. It runs again.
 	HookLost EventKind = "hook-lost"
+	// HookResumed is a hook that has had to wait for the runtime, and only now begins.
+	HookResumed EventKind = "hook-resumed"
 
 	Signalled EventKind = "signalled"
 	Killed    EventKind = "killed"
-	Exited    EventKind = "exited"
+	// Left is SIGTERM in place of SIGKILL at a power-off. The rest is up to systemd.
+	Left   EventKind = "left"
+	Exited EventKind = "exited"
 
 	Restarting    EventKind = "restarting"
 	RestartFailed EventKind = "restart-failed"
@@ -79,6 +84,8 @@ const (
 	Signal  Verb = "signal"
 	Kill    Verb = "kill"
 	Restart Verb = "restart"
+	// Terminate sends SIGTERM to the processes that have not had one, if there are any.
+	Terminate Verb = "terminate"
 )
 
 // Action is something to do to one container now.
@@ -108,8 +115,17 @@ type Termination struct {
 	Limit time.Time `json:"limit,omitzero"`
 	// MoveOn, if set, is when the node's shutdown stops waiting for this pod.
 	MoveOn time.Time `json:"moveOn,omitzero"`
-	// Expected is set while the kubelet is shutting the node down, which makes it
-	// likely that a guess is right.
+	// PowerOff says that without lastout, systemd would be stopping the pod.
+	PowerOff bool `json:"powerOff,omitempty"`
+	// Given is the grace that the kubelet has shown to give, if that is less than the plan's.
+	Given time.Duration `json:"given,omitempty"`
+	// NoOvertime is set if a caller would not wait that long.
+	NoOvertime bool `json:"noOvertime,omitempty"`
+	// Deliveries are by instance.
+	Deliveries map[string]Delivery `json:"deliveries,omitempty"`
+	// Stalled names the containers whose hook waits for the runtime.
+	Stalled map[string]bool `json:"-"`
+	// Expected is set if there is reason to think that a guess is right.
 	Expected bool `json:"-"`
 	// Gentle forbids SIGKILL.
 	Gentle bool `json:"gentle,omitempty"`
@@ -120,9 +136,10 @@ type Termination struct {
 	Resent map[string]time.Time `json:"-"`
 }
 
-// Begin starts a termination that has the plan's grace.
+// Begin starts a termination that has the plan's grace. Like the kubelet, it gives
+// a pod of grace 0 one second.
 func Begin(plan Plan, trigger Trigger, driver Driver, now time.Time) *Termination {
-	return &Termination{Plan: plan, Trigger: trigger, Driver: driver, Start: now, Deadline: now.Add(plan.Grace)}
+	return &Termination{Plan: plan, Trigger: trigger, Driver: driver, Start: now, Deadline: now.Add(max(plan.Grace, time.Second))}
 }
 
 // Valid reports whether a termination that was read from a file is fit to run.
@@ -143,6 +160,10 @@ func (t *Termination) Record(now time.Time, kind EventKind, container, note stri
 
 // Did records that an action is being carried out, so that Next does not repeat it.
 func (t *Termination) Did(now time.Time, a Action) {
+	if a.Verb == Terminate {
+		t.Deliver(a.ID, func(d *Delivery) { d.Terminating, d.Arrived = true, firstSet(d.Arrived, t.Start) })
+		return
+	}
 	kind := map[Verb]EventKind{RunHook: HookStarted, Signal: Signalled, Kill: Killed, Restart: Restarting}[a.Verb]
 	t.Record(now, kind, a.Container, a.Why)
 }
@@ -196,7 +217,7 @@ func (t *Termination) Update(now time.Time, plan Plan) {
 	stopAsked := slices.ContainsFunc(t.Events, func(e Event) bool { return e.Kind == StopAsked })
 	if t.Driver == Kubelet && !stopAsked && t.Limit.IsZero() {
 		// Only hooks have come so far, and they do not tell the delete's grace.
-		t.Plan.Grace, t.Deadline = plan.Grace, t.Start.Add(plan.Grace)
+		t.Plan.Grace, t.Plan.Overtime, t.Deadline = plan.Grace, plan.Overtime, t.Start.Add(max(plan.Grace, time.Second))
 	}
 	for _, m := range plan.Members {
 		i := slices.IndexFunc(t.Plan.Members, func(have Member) bool { return have.Name == m.Name })
@@ -264,13 +285,19 @@ func (t *Termination) Live() []Live {
 func (t *Termination) Shifted(d time.Duration) *Termination {
 	c := *t
 	c.Plan.Members = slices.Clone(t.Plan.Members)
-	c.Events, c.Resent = slices.Clone(t.Events), nil
+	c.Events, c.Resent, c.Stalled, c.Deliveries = slices.Clone(t.Events), nil, nil, maps.Clone(t.Deliveries)
 	c.Start, c.Deadline = t.Start.Add(d), t.Deadline.Add(d)
 	if !t.Limit.IsZero() {
 		c.Limit = t.Limit.Add(d)
 	}
 	if !t.MoveOn.IsZero() {
 		c.MoveOn = t.MoveOn.Add(d)
+	}
+	for id, delivery := range c.Deliveries {
+		if !delivery.Arrived.IsZero() {
+			delivery.Arrived = delivery.Arrived.Add(d)
+		}
+		c.Deliveries[id] = Delivery{Direct: delivery.Direct, Arrived: delivery.Arrived, Whole: delivery.Whole}
 	}
 	for i := range c.Events {
 		c.Events[i].At = c.Events[i].At.Add(d)

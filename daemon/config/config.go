@@ -12,6 +12,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	yamljson "sigs.k8s.io/yaml"
+
+	"github.com/lastout/lastout/shutdown"
 )
 
 // Mode says whether lastout acts.
@@ -39,10 +41,12 @@ type Config struct {
 	Node       Node       `yaml:"node"`
 	Pods       Switch     `yaml:"pods"`
 	OOM        Switch     `yaml:"oom"`
-	Jobs       Switch     `yaml:"jobs"`
-	Essential  Switch     `yaml:"essential"`
-	Revive     Switch     `yaml:"revive"`
-	Metrics    Metrics    `yaml:"metrics"`
+	Jobs       Switch     `yaml:"-"`
+	// JobSettle is jobs.settle.
+	JobSettle time.Duration `yaml:"-"`
+	Essential Switch        `yaml:"essential"`
+	Revive    Switch        `yaml:"revive"`
+	Metrics   Metrics       `yaml:"metrics"`
 }
 
 // Runtime says where the container runtime is.
@@ -69,6 +73,9 @@ type Namespaces struct {
 type Sidecars struct {
 	Catalogue        []Known `yaml:"catalogue"`
 	ReserveForNative bool    `yaml:"reserveForNative"`
+	// Overtime is the most that a sidecar may outlast its pod's grace.
+	Overtime           time.Duration `yaml:"overtime"`
+	KillAppsForReserve bool          `yaml:"killAppsForReserve"`
 }
 
 // Node is the part about node shutdown.
@@ -102,6 +109,7 @@ func Default() Config {
 		Log:    Log{Level: "info", Format: "text"},
 		Node:   Node{Enabled: true, Grace: 5 * time.Minute, Waves: defaultWaves()},
 		Pods:   on, OOM: on, Jobs: on, Essential: on, Revive: on,
+		Sidecars: Sidecars{Overtime: shutdown.DefaultOvertime}, JobSettle: shutdown.DefaultSettle,
 		Metrics: Metrics{WorkloadLimit: 50},
 	}
 }

@@ -34,7 +34,11 @@
 ##  More containers to treat as sidecars, such as {name: log-shipper, class: telemetry}.
 ##  The classes stop in this order: telemetry, secrets, storage, mesh.
 #   catalogue: []
-##  Also reserve time in pods whose sidecars are all native.
+##  The most that a sidecar may outlast its pod's grace, to get back the time that it was held.
+#   overtime: 20s
+##  Kill the apps a fifth of the grace early, in place of any overtime.
+#   killAppsForReserve: false
+##  Also budget for the sidecars of pods whose sidecars are all native.
 #   reserveForNative: false
 
 # node:
@@ -70,6 +74,8 @@
 ## Stop the sidecars of a Job whose apps have finished.
 # jobs:
 #   enabled: true
+##  How long a log or telemetry sidecar goes on after the apps, to send their last file.
+#   settle: 10s
 
 ## Restart the whole pod when a container named in lastout/essential dies.
 # essential:

@@ -42,7 +42,7 @@ func TestDefaults(t *testing.T) {
 			t.Errorf("%q: %s", file, diff)
 		}
 	}
-	if diff := cmp.Diff(shutdown.Policy{Waves: shutdown.DefaultWaves()}, Default().Policy()); diff != "" {
+	if diff := cmp.Diff(shutdown.Policy{Waves: shutdown.DefaultWaves(), Overtime: new(20 * time.Second), Settle: new(10 * time.Second)}, Default().Policy()); diff != "" {
 		t.Error(diff)
 	}
 	r := reader{settings: map[string]any{}}
@@ -88,8 +88,23 @@ node.waves:
     match: {minPriority: 2e+09, namespaces: a, labels: app.kubernetes.io/name=DB, ownerKinds: Job, static: true}
 `
 
+func TestBudgetKeys(t *testing.T) {
+	c := parse(t, "sidecars: {overtime: 0, killAppsForReserve: true}\njobs: {enabled: false, settle: 0}")
+	text, err := c.YAML()
+	if p := parse(t, string(text)).Policy(); err != nil || *p.Overtime != 0 || *p.Settle != 0 || !p.KillAppsForReserve || c.Jobs.Enabled {
+		t.Errorf("read back as %+v (%v)", p, err)
+	}
+	for _, key := range []string{"sidecars.overtime: 51s", "jobs.settle: 2h", "jobs.settle: soon", "pods.settle: 1s"} {
+		name, _, _ := strings.Cut(key, ":")
+		if _, err := (Source{}).Parse([]byte(key)); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s: %v", key, err)
+		}
+	}
+}
+
 func TestPolicy(t *testing.T) {
 	want := shutdown.Policy{
+		Overtime: new(shutdown.DefaultOvertime), Settle: new(shutdown.DefaultSettle),
 		Catalogue: []shutdown.Known{{
 			Name: "ship*", Class: shutdown.ClassMesh, Markers: []string{"Example.com/On=Yes"}, NeedsMarker: true,
 			Unless: []string{"x"}, ExitsZero: true, DeferPreStop: true,

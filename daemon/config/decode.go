@@ -22,11 +22,13 @@ func decode(settings map[string]any) (Config, error) {
 	for key, value := range settings {
 		v.Set(key, value)
 	}
-	c := Default()
+	f := Default().file()
 	// Decoding into the default waves would mix the two lists.
-	c.Node.Waves = nil
-	err := v.UnmarshalExact(&c, viper.DecodeHook(decodeHook), func(d *mapstructure.DecoderConfig) { d.TagName = "yaml" })
-	return c, err
+	f.Rest.Node.Waves = nil
+	err := v.UnmarshalExact(&f, viper.DecodeHook(decodeHook), func(d *mapstructure.DecoderConfig) {
+		d.TagName, d.SquashTagOption = "yaml", "inline"
+	})
+	return f.config(), err
 }
 
 // same reports whether two values of a key mean the same, as 30 and 30s do.

@@ -12,14 +12,16 @@ type key struct {
 }
 
 // keys holds every key by its name in lower case.
-var keys = key{"", reflect.TypeFor[Config]()}.addTo(map[string]key{})
+var keys = key{"", reflect.TypeFor[file]()}.addTo(map[string]key{})
 
 func (k key) addTo(all map[string]key) map[string]key {
 	all[strings.ToLower(k.name)] = k
 	if k.isSection() {
 		for field := range k.of.Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-			key{join(k.name, name), field.Type}.addTo(all)
+			if name != "-" {
+				key{join(k.name, name), field.Type}.addTo(all)
+			}
 		}
 	}
 	return all
@@ -33,4 +35,4 @@ func (k key) mayBeBlank() bool {
 	return k.isSection() || k.of.Kind() == reflect.Slice || k.of == reflect.TypeFor[string]()
 }
 
-func join(section, name string) string { return strings.TrimPrefix(section+"."+name, ".") }
+func join(section, name string) string { return strings.Trim(section+"."+name, ".") }

@@ -42,9 +42,12 @@ type Known struct {
 // Policy returns the part of c that decisions depend on.
 func (c Config) Policy() shutdown.Policy {
 	p := shutdown.Policy{
-		ReserveForNative: c.Sidecars.ReserveForNative,
-		Include:          c.Namespaces.Include,
-		Exclude:          c.Namespaces.Exclude,
+		ReserveForNative:   c.Sidecars.ReserveForNative,
+		KillAppsForReserve: c.Sidecars.KillAppsForReserve,
+		Overtime:           &c.Sidecars.Overtime,
+		Settle:             &c.JobSettle,
+		Include:            c.Namespaces.Include,
+		Exclude:            c.Namespaces.Exclude,
 	}
 	for _, k := range c.Sidecars.Catalogue {
 		p.Catalogue = append(p.Catalogue, shutdown.Known{

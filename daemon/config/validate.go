@@ -17,6 +17,7 @@ const (
 	// minGrace is the node's margin and one container's floor.
 	minGrace         = shutdown.NodeMargin + shutdown.Floor
 	maxGrace         = 24 * time.Hour
+	maxSettle        = time.Hour
 	maxWorkloadLimit = 1000
 )
 
@@ -50,6 +51,12 @@ func (r *reader) validate(c Config) {
 	}
 	if c.Node.Grace < minGrace || c.Node.Grace > maxGrace {
 		r.reject("node.grace", "%v is out of range; give between %v and 24h, or set node.enabled to false", c.Node.Grace, minGrace)
+	}
+	if c.Sidecars.Overtime > shutdown.MaxOvertime {
+		r.reject("sidecars.overtime", "%v is out of range; give between 0 and %v, since autoscalers wait only so long for a pod", c.Sidecars.Overtime, shutdown.MaxOvertime)
+	}
+	if c.JobSettle > maxSettle {
+		r.reject("jobs.settle", "%v is out of range; give between 0 and 1h", c.JobSettle)
 	}
 	if limit := c.Metrics.WorkloadLimit; limit < 1 || limit > maxWorkloadLimit {
 		r.reject("metrics.workloadLimit", "%d is out of range; give between 1 and %d", limit, maxWorkloadLimit)

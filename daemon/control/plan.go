@@ -20,6 +20,8 @@ type PodPlan struct {
 	ReserveSeconds float64 `json:"reserveSeconds"`
 	// ReserveSource is "default", "annotation", or empty if there is no reserve.
 	ReserveSource shutdown.ReserveSource `json:"reserveSource"`
+	// OvertimeSeconds is the most that a sidecar outlasts the grace, to get back the time that it was held.
+	OvertimeSeconds float64 `json:"overtimeSeconds"`
 	// SpecKnown is false if the API server has not described the pod, so that an
 	// app may in truth be a native sidecar.
 	SpecKnown bool `json:"specKnown"`
@@ -42,7 +44,7 @@ type ContainerPlan struct {
 	// when those before it have exited.
 	Tier   int    `json:"tier"`
 	Reason string `json:"reason"`
-	// DeadlineSeconds runs from the start of the pod's stop to this container's SIGKILL.
+	// DeadlineSeconds runs from the start of the pod's stop to this container's SIGKILL, at the latest.
 	DeadlineSeconds float64           `json:"deadlineSeconds"`
 	PreStop         shutdown.HookKind `json:"preStop,omitempty"`
 	// PreStopDeferred runs the hook at the container's turn instead of at the start.
@@ -74,6 +76,8 @@ type StepPlan struct {
 	Name string `json:"name"`
 	// GraceSeconds is the most that one of its pods gets.
 	GraceSeconds float64 `json:"graceSeconds"`
+	// OvertimeSeconds is how much longer it has for their sidecars.
+	OvertimeSeconds float64 `json:"overtimeSeconds"`
 	// Pods have the grace that the stage waits for. Their containers' deadlines do not shrink with it.
 	Pods []PodPlan `json:"pods"`
 }
@@ -96,7 +100,7 @@ func NewNodePlan(pods []shutdown.Pod, policy shutdown.Policy, budget time.Durati
 	pods = slices.SortedFunc(slices.Values(pods), func(a, b shutdown.Pod) int { return cmp.Compare(a.Key(), b.Key()) })
 	node := NodePlan{BudgetSeconds: seconds(budget), Steps: []StepPlan{}, CutShort: []CutShort{}}
 	for _, step := range policy.Steps(pods, budget, budget) {
-		planned := StepPlan{Name: step.Name, GraceSeconds: seconds(step.Grace)}
+		planned := StepPlan{Name: step.Name, GraceSeconds: seconds(step.Grace), OvertimeSeconds: seconds(step.Overtime)}
 		for _, pod := range step.Pods {
 			grace := pod.StopGrace()
 			plan := podPlan(pod, policy, policy.WaveGrace(pod), capacity)
@@ -125,6 +129,10 @@ func podPlan(pod shutdown.Pod, policy shutdown.Policy, grace time.Duration, capa
 		GraceSeconds: seconds(grace), ReserveSeconds: seconds(grace - deadlines[0]), ReserveSource: plan.Reserve.Source,
 		SpecKnown: !plan.Blind, Ignored: plan.Ignored,
 		Containers: []ContainerPlan{}, Warnings: orEmpty(plan.Warnings), Advice: policy.Advise(pod),
+	}
+	out.OvertimeSeconds = seconds(deadlines[len(deadlines)-1] - grace)
+	if plan.Reserve.Beside {
+		out.ReserveSource = shutdown.ReserveNone // the apps leave nothing
 	}
 	for _, m := range plan.Members {
 		c := ContainerPlan{

@@ -20,6 +20,8 @@ type Termination struct {
 	// AppsDeadline is Deadline less the sidecars' reserve.
 	AppsDeadline time.Time `json:"appsDeadline"`
 	Deadline     time.Time `json:"deadline"`
+	// OvertimeSeconds is the most that a sidecar could outlast Deadline.
+	OvertimeSeconds float64 `json:"overtimeSeconds,omitempty"`
 	// Finished says that every container was seen to exit.
 	Finished     bool    `json:"finished"`
 	TookSeconds  float64 `json:"tookSeconds"`
@@ -97,8 +99,9 @@ func NewTermination(t *shutdown.Termination) Termination {
 	out := Termination{
 		Namespace: t.Plan.Namespace, Name: t.Plan.Name, UID: t.Plan.UID, Workload: t.Plan.Workload,
 		Trigger: t.Trigger, Driver: t.Driver,
-		Start: t.Start.UTC(), End: sum.End.UTC(), AppsDeadline: sum.AppsDeadline.UTC(), Deadline: t.Deadline.UTC(),
-		Finished: true, TookSeconds: seconds(sum.End.Sub(t.Start)), GraceSeconds: seconds(t.Deadline.Sub(t.Start)),
+		Start: t.Start.UTC(), End: sum.End.UTC(), AppsDeadline: sum.AppsDeadline.UTC(), Deadline: sum.GraceEnd.UTC(),
+		OvertimeSeconds: seconds(sum.Overtime),
+		Finished:        true, TookSeconds: seconds(sum.End.Sub(t.Start)), GraceSeconds: seconds(t.Deadline.Sub(t.Start)),
 		Containers: []ContainerStop{}, Events: []Event{},
 	}
 	if sum.Gap != nil {

@@ -31,6 +31,10 @@ type Kubelet struct {
 	RuntimeSocket string
 	// ShutdownGrace is the total of its graceful node shutdown, 0 if that is off.
 	ShutdownGrace time.Duration
+	// ShutdownGroup is how long that waits for one group of pods.
+	ShutdownGroup time.Duration
+	// StaticPodPath is where its static pods' manifests are.
+	StaticPodPath string
 }
 
 const (
@@ -131,6 +135,8 @@ func (h *Host) describeKubelet(launch kubeletLaunch) (Kubelet, error) {
 		Kubeconfig:    flags.Kubeconfig,
 		NodeName:      kubeletconf.NodeName(h.root, flags),
 		ShutdownGrace: config.ShutdownGrace(),
+		ShutdownGroup: config.ShutdownGroup(),
+		StaticPodPath: config.StaticPodPath,
 	}
 
 	var configured string

@@ -51,13 +51,13 @@ func TestKubelet(t *testing.T) {
 			gateProcess(7, "kubelet", "/system.slice/node.service", "kubelet"), gateProcess(8, "containerd", "/system.slice/node.service", "containerd"),
 		}, func(k *Kubelet) { k.Unit, k.Running, k.SharesRuntime, k.Kubeconfig = "node.service", true, true, "" }},
 		{"k3s", []gateTree{gateProcess(7, "k3s-server", "/system.slice/k3s-lab.service", "/usr/local/bin/k3s server")}, func(k *Kubelet) {
-			*k = Kubelet{"k3s-lab.service", true, true, "k3s", "/var/lib/rancher/k3s/agent/kubelet.kubeconfig", "node-1", k3sSocket, k3sSocket, 0}
+			*k = Kubelet{"k3s-lab.service", true, true, "k3s", "/var/lib/rancher/k3s/agent/kubelet.kubeconfig", "node-1", k3sSocket, k3sSocket, 0, 0, ""}
 		}},
 		{"graceful shutdown", []gateTree{{gateTestConfig: "shutdownGracePeriod: 1m\nshutdownGracePeriodCriticalPods: 10s"}},
-			func(k *Kubelet) { k.ShutdownGrace = time.Minute }},
+			func(k *Kubelet) { k.ShutdownGrace, k.ShutdownGroup = time.Minute, 50*time.Second }},
 		{"graceful shutdown by priority", []gateTree{{
 			gateTestConfig: "shutdownGracePeriod: 0s\nshutdownGracePeriodByPodPriority: [{shutdownGracePeriodSeconds: 5}, {shutdownGracePeriodSeconds: 7}]",
-		}}, func(k *Kubelet) { k.ShutdownGrace = 12 * time.Second }},
+		}}, func(k *Kubelet) { k.ShutdownGrace, k.ShutdownGroup = 12*time.Second, 5*time.Second }},
 		{"graceful shutdown gated off", []gateTree{{gateTestConfig: "shutdownGracePeriod: 1m\nfeatureGates: {GracefulNodeShutdown: false}"}},
 			func(*Kubelet) {}},
 	}

@@ -36,6 +36,7 @@ func convert(p *v1.Pod) shutdown.Pod {
 		SharedMemory:  sharedMemory(p),
 		Deleted:       p.DeletionTimestamp != nil,
 		Finished:      finished(p),
+		ActiveUntil:   activeUntil(p),
 	}
 	pod.UID, pod.Static = kubeletUID(p)
 	if grace := p.Spec.TerminationGracePeriodSeconds; grace != nil {
@@ -89,6 +90,9 @@ func container(c *v1.Container, kind shutdown.Kind) shutdown.Container {
 		Name: c.Name, Kind: kind,
 		MemoryRequest: c.Resources.Requests.Memory().Value(),
 		Checked:       c.LivenessProbe != nil || c.StartupProbe != nil,
+		Liveness:      liveness(c),
+		CheckedFor:    checkedFor(c),
+		EndsItself:    endsItself(slices.Concat(c.Command, c.Args)),
 		Revision:      revision(c),
 		Gateway:       isGateway(slices.Concat(c.Command, c.Args)),
 		StopFlags:     shutdown.ReadStopFlags(slices.Concat(c.Command, c.Args)),

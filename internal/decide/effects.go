@@ -44,8 +44,32 @@ type RunHook struct {
 	Hook                   shutdown.Hook
 }
 
-// Signal has the runtime send an instance its stop signal, and SIGKILL after Timeout.
+// Signal sends an instance its stop signal through the kernel. With AsSystemd every
+// process gets it, if the first has no handler for it.
 type Signal struct {
+	ID        string
+	AsSystemd bool
+}
+
+// Spread sends the stop signal to every process, if the first has had it and has no handler.
+type Spread struct{ ID string }
+
+// Terminate sends SIGTERM to the processes that the stop signal did not bring one.
+type Terminate struct{ ID string }
+
+// AwaitRuntime waits until the runtime answers, to learn whether it has taken a stop call.
+type AwaitRuntime struct{ ID string }
+
+// Investigate runs a sidecar's liveness probe, if one is given, and for a Static
+// pod looks whether a manifest has just changed.
+type Investigate struct {
+	Sandbox, ID string
+	Probe       *shutdown.Probe
+	Static      bool
+}
+
+// Stop has the runtime send an instance its stop signal, and SIGKILL after Timeout.
+type Stop struct {
 	ID      string
 	Timeout time.Duration
 }
@@ -108,6 +132,8 @@ type Progress struct {
 	Over  bool
 	// Interrupted are the apps whose unfinished work must not count as done.
 	Interrupted []string
+	// Rerun says that nobody would replace the pod, so it is to run again after the boot.
+	Rerun bool
 }
 
 // Settled says that the pod has nothing left to stop in its wave. It is also an
@@ -134,24 +160,29 @@ const (
 	EssentialContainerDied Reason = "EssentialContainerDied"
 )
 
-func (Wake) effect()        {}
-func (SaveStop) effect()    {}
-func (SaveRecord) effect()  {}
-func (Forward) effect()     {}
-func (Reply) effect()       {}
-func (Hold) effect()        {}
-func (RunHook) effect()     {}
-func (Signal) effect()      {}
-func (Kill) effect()        {}
-func (AwaitExit) effect()   {}
-func (ReadCode) effect()    {}
-func (Revive) effect()      {}
-func (EndWork) effect()     {}
-func (Relist) effect()      {}
-func (StopSandbox) effect() {}
-func (MarkEnded) effect()   {}
-func (SetScores) effect()   {}
-func (CountOOM) effect()    {}
-func (Progress) effect()    {}
-func (Settled) effect()     {}
-func (Notice) effect()      {}
+func (Wake) effect()         {}
+func (SaveStop) effect()     {}
+func (SaveRecord) effect()   {}
+func (Forward) effect()      {}
+func (Reply) effect()        {}
+func (Hold) effect()         {}
+func (RunHook) effect()      {}
+func (Signal) effect()       {}
+func (Spread) effect()       {}
+func (Terminate) effect()    {}
+func (AwaitRuntime) effect() {}
+func (Investigate) effect()  {}
+func (Stop) effect()         {}
+func (Kill) effect()         {}
+func (AwaitExit) effect()    {}
+func (ReadCode) effect()     {}
+func (Revive) effect()       {}
+func (EndWork) effect()      {}
+func (Relist) effect()       {}
+func (StopSandbox) effect()  {}
+func (MarkEnded) effect()    {}
+func (SetScores) effect()    {}
+func (CountOOM) effect()     {}
+func (Progress) effect()     {}
+func (Settled) effect()      {}
+func (Notice) effect()       {}

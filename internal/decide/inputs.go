@@ -58,12 +58,42 @@ type HookEnded struct {
 	Result
 }
 
-// StopFailed says that the runtime failed a [Signal] or a [Kill] which was sent at Sent.
-type StopFailed struct {
-	ID   string
-	Kill bool
-	Sent time.Time
+// HookBegan says that a [RunHook] has begun, after it Waited for the runtime.
+type HookBegan struct {
+	Container string
+	Waited    time.Duration
 }
+
+// Signalled is the result of [Signal].
+type Signalled struct {
+	ID string
+	// Gone says that the instance had exited. If it was not Sent either, the host cannot reach it.
+	Sent, Gone bool
+	// Whole says that every process has now had SIGTERM.
+	Whole bool
+}
+
+// AllReached says that after a [Spread] every process has had SIGTERM.
+type AllReached struct{ ID string }
+
+// Terminated is the result of [Terminate]. Any says that a process was signalled.
+type Terminated struct {
+	ID  string
+	Any bool
+}
+
+// RuntimeAnswered is the result of [AwaitRuntime].
+type RuntimeAnswered struct{ ID string }
+
+// StopFailed says that the runtime failed a [Stop] or a [Kill], or that the call was Lost.
+type StopFailed struct {
+	ID         string
+	Kill, Lost bool
+}
+
+// Investigated is the result of [Investigate]. Likely says that the probe passed
+// or a manifest has changed, so that the whole pod is probably stopping.
+type Investigated struct{ Likely bool }
 
 // CodeRead is the result of [ReadCode]. Code is nil if it could not be had.
 type CodeRead struct {
@@ -111,6 +141,12 @@ func (CallEnded) input()        {}
 func (Created) input()          {}
 func (Exited) input()           {}
 func (HookEnded) input()        {}
+func (HookBegan) input()        {}
+func (Signalled) input()        {}
+func (AllReached) input()       {}
+func (Terminated) input()       {}
+func (RuntimeAnswered) input()  {}
+func (Investigated) input()     {}
 func (StopFailed) input()       {}
 func (CodeRead) input()         {}
 func (Revived) input()          {}

@@ -24,7 +24,7 @@ type Conditions struct {
 	// Preparing says that logind has announced a shutdown.
 	Preparing, LogindDown, KubeletLock bool
 	LockDelay                          time.Duration
-	Recovering                         bool
+	Recovering, HasGate                bool
 }
 
 // NodeRecord is what a restarted daemon needs to resume a shutdown.

@@ -59,12 +59,14 @@ func (n *Node) progressed(in Progress) {
 func (n *Node) fail(p Progress) {
 	if uid := p.Stop.Plan.UID; len(p.Interrupted) > 0 {
 		n.run.failing[uid] = &failure{apps: p.Interrupted, asked: n.now}
-		n.chore(FailPod, uid, callLimit)
+		if !p.Rerun {
+			n.chore(FailPod, uid, callLimit)
+		}
 	}
 }
 
-// reviewFailures falls back on the runtime where the API server has not taken a
-// failure. After boot the kubelet would read exit code 0 and report success, but a
+// reviewFailures falls back on the runtime where the pod has not been marked
+// failed. After boot the kubelet would read exit code 0 and report success, but a
 // container that it cannot find it takes for killed.
 func (n *Node) reviewFailures() {
 	r := n.run
@@ -74,8 +76,8 @@ func (n *Node) reviewFailures() {
 			continue
 		}
 		delete(r.failing, uid)
-		// A kubelet that is still up reads the ruling through the gate.
-		if r.kubeletGone {
+		// Through the gate the kubelet reads the ruling, also after the boot.
+		if !n.conditions.HasGate {
 			n.start(Do{Task: Task{RemoveExited, uid}, Within: callLimit, Instances: f.apps})
 		}
 	}

@@ -124,6 +124,18 @@ func (p *Pod) take(in Input) {
 		p.hookEnded(in)
 	case DrainEnded:
 		p.drainEnded(in)
+	case HookBegan:
+		p.hookBegan(in)
+	case Signalled:
+		p.signalled(in)
+	case RuntimeAnswered:
+		p.runtimeAnswered(in)
+	case AllReached:
+		p.allReached(in.ID)
+	case Terminated:
+		p.terminated(in)
+	case Investigated:
+		p.stop.likely = in.Likely
 	case StopFailed:
 		p.stopFailed(in)
 	case CodeRead:
@@ -149,7 +161,7 @@ func (p *Pod) take(in Input) {
 func (p *Pod) whileRunning() {
 	switch r := p.rules; {
 	case p.pod.Deleted:
-		if p.pod.Running() && r.gateUnused() && !p.wasTimed {
+		if p.pod.Running() && r.gateUnused() && !r.Closed() && !p.wasTimed {
 			// The kubelet's calls are out of sight, but the exits can still be timed.
 			p.begin(shutdown.Begin(p.plan, shutdown.TriggerDelete, shutdown.Observer, p.now))
 		}
@@ -227,8 +239,10 @@ func (p *Pod) State() PodState {
 	if p.rules.Revival.Enforced && p.rules.Deletion.Enforced {
 		_, s.Unrevivable = p.revivable(p.plan)
 	}
-	s.Opaque = p.plan.HasSidecars() && slices.ContainsFunc(p.pod.Containers, func(c shutdown.Container) bool {
-		return c.Opaque && c.State == shutdown.Running
-	})
+	s.Opaque = p.plan.HasSidecars() && p.opaque()
 	return s
+}
+
+func (p *Pod) opaque() bool {
+	return slices.ContainsFunc(p.pod.Containers, func(c shutdown.Container) bool { return c.Opaque && c.State == shutdown.Running })
 }

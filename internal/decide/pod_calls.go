@@ -46,6 +46,8 @@ type Call struct {
 	Command   []string
 	Container string
 	Attempt   uint32
+	// Within is how long the caller waits for an answer, or 0 if there is no limit.
+	Within time.Duration
 }
 
 // call is a Call that a termination has taken charge of.
@@ -96,7 +98,11 @@ func (p *Pod) stopAsked(in Call) *call {
 	}
 	// What was only being timed can be ordered, now that calls arrive.
 	if p.stop == nil || p.stop.Driver == shutdown.Observer && driver == shutdown.Kubelet && len(p.stop.Events) == 0 {
-		p.begin(shutdown.Suspect(p.plan, asked, driver, p.now))
+		guess := shutdown.Suspect(p.plan, asked, driver, p.now)
+		if p.lastGuess != nil && !p.announced() {
+			guess.Absorb(p.lastGuess, asked)
+		}
+		p.begin(guess)
 	}
 	t := p.stop
 	if _, member := t.Container(in.Target); !member {
@@ -112,9 +118,13 @@ func (p *Pod) stopAsked(in Call) *call {
 		}
 	}
 	passes := t.Ask(p.now, asked, inFlight)
-	if p.pod.Deleted || p.rules.kubeletLeads() && p.onlyReasonIsTheEnd(m) {
+	if !asked.Hook && in.Within > 0 && p.now.Add(in.Within).Before(t.Deadline.Add(t.Plan.Overtime+2*shutdown.Floor)) {
+		t.NoOvertime = true
+	}
+	if p.announced() || p.rules.kubeletLeads() && p.onlyReasonIsTheEnd(m) {
 		t.Confirm(p.now)
 	}
+	p.investigate(m)
 	return &call{asked: asked, passes: passes}
 }
 
@@ -145,13 +155,6 @@ func (p *Pod) isPreStop(m shutdown.Member, in Call) bool {
 	return !postStart && m.PreStop != nil && m.PreStop.Kind == shutdown.HookExec && slices.Equal(m.PreStop.Command, in.Command)
 }
 
-// onlyReasonIsTheEnd reports whether no second call can come as evidence, because
-// this is the pod's one regular container, and nothing in its spec explains a restart.
-func (p *Pod) onlyReasonIsTheEnd(m shutdown.Member) bool {
-	return !p.plan.Blind && !m.StopsAlone && m.Kind == shutdown.Regular &&
-		!slices.ContainsFunc(p.plan.Members, func(o shutdown.Member) bool { return o.Name != m.Name && o.Kind != shutdown.Native })
-}
-
 // sandboxStopAsked guards a drain. The runtime kills whatever still runs in a
 // sandbox that is stopped, and the kubelet stops it as soon as its container
 // stops have returned, even if they failed because the gate restarted. So lastout
@@ -175,17 +178,6 @@ func (p *Pod) sandboxStopAsked(in Call) *call {
 		t.TakeOver(p.now, shutdown.KubeletDone)
 	}
 	return &call{}
-}
-
-// confirmLastGuess reports a stop that looked like a restart until the sandbox followed.
-func (p *Pod) confirmLastGuess() {
-	t := p.lastGuess
-	p.lastGuess = nil
-	if t == nil || p.pod.Running() || p.now.Sub(t.Summarize().End) > sandboxFollows {
-		return
-	}
-	p.begin(t)
-	t.Guess, p.stop.logged = false, len(t.Events)
 }
 
 // guardsSandbox reports whether the kubelet waits to stop the sandbox.
@@ -224,8 +216,8 @@ func (p *Pod) callEnded(in CallEnded) {
 		p.exited(c.Target)
 	case c.Kind == CallStop || c.Kind == CallExec && in.Lost:
 		t.Interrupt(p.now, "a call of the kubelet's was cut off", false)
-		if c.Kind == CallStop && forwarded && t.Driver != shutdown.Observer {
-			p.resendIfUnsent(c.Target, c.forwarded, p.now)
+		if c.Kind == CallStop && forwarded {
+			p.stopFailed(StopFailed{ID: c.Target, Lost: in.Lost})
 		}
 	}
 	if c.Kind == CallExec && forwarded {
@@ -233,25 +225,46 @@ func (p *Pod) callEnded(in CallEnded) {
 	}
 }
 
-// waitingFor returns the held call that would carry out an action.
-func (p *Pod) waitingFor(a shutdown.Action) *call {
+// waitingFor returns the held call of a kind for an instance, if there is one.
+func (p *Pod) waitingFor(kind CallKind, id string) *call {
 	for _, c := range p.calls {
-		matches := a.Verb == shutdown.RunHook && c.Kind == CallExec || a.Verb == shutdown.Signal && c.Kind == CallStop
-		if matches && c.Target == a.ID && !c.answered {
+		if c.Kind == kind && c.Target == id && !c.answered {
 			return c
 		}
 	}
 	return nil
 }
 
-// forward lets a call go. A stop's timeout counts from the call, so the time held comes off it.
+// forward lets a call go.
 func (p *Pod) forward(c *call) {
 	c.answered, c.forwarded = true, p.now
 	forward := Forward{Call: c.ID}
-	if held := p.now.Sub(c.arrived).Truncate(time.Second); c.Kind == CallStop && held > 0 {
-		forward.Timeout = max(c.Timeout-held, min(c.Timeout, shutdown.Floor))
+	if c.Kind == CallStop && p.stop.isLive(c.Target) {
+		timeout := p.timeoutOf(c)
+		if d, tracked := p.stop.Deliveries[c.Target]; tracked && !d.Direct {
+			p.entrusted(c.Target, timeout)
+		}
+		if timeout != c.Timeout {
+			forward.Timeout = timeout
+		}
 	}
 	p.do(forward)
+}
+
+// timeoutOf returns the timeout with which a stop goes to the runtime.
+func (p *Pod) timeoutOf(c *call) time.Duration {
+	t, held := p.stop, p.now.Sub(c.arrived).Truncate(time.Second)
+	if t.Guess || t.Driver == shutdown.Observer {
+		// The container gets back the time that it was held, as far as the overtime goes.
+		return max(c.Timeout-max(0, held-t.Plan.Overtime).Truncate(time.Second), min(c.Timeout, shutdown.Floor))
+	}
+	left := p.timeLeft(c.Target)
+	ours := t.Plan.NeedsOrder() || t.Driver == shutdown.Lastout
+	// The kubelet's own reckoning is up to a second off.
+	if left > c.Timeout+time.Second || ours && (held > 0 || left < c.Timeout-time.Second) {
+		return left
+	}
+	return c.Timeout
 }
 
 // reviewCalls answers the calls that have nothing left to wait for, and renews
@@ -264,7 +277,7 @@ func (p *Pod) reviewCalls(over bool) {
 		case c.answered:
 		case c.passes, over && !hook, sandbox && !p.rules.Active:
 			p.forward(c)
-		case !sandbox && t.Driver == shutdown.Observer:
+		case !sandbox && t.Driver == shutdown.Observer && (hook || !t.Deliveries[c.Target].Direct):
 			t.Pass(p.now, c.asked)
 			p.forward(c)
 		case hook && (over || t.HookOver(c.asked.Container)):

@@ -42,8 +42,8 @@ func (p *Pod) revive(name string, code *int32) {
 	switch {
 	case code == nil:
 		why = "the runtime has not reported its exit"
-	case *code == 0 && r.PreStop != nil && r.PreStop.Kind != shutdown.HookSleep && !r.Deferred:
-		why = "it exited cleanly after its own preStop hook"
+	case *code == 0:
+		why = "it exited cleanly, as its app or its hook may have asked it to"
 	case !known:
 		why = "its create request is no longer known"
 	default:

@@ -2,7 +2,6 @@ package decide
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -10,17 +9,8 @@ import (
 	"github.com/lastout/lastout/shutdown"
 )
 
-const (
-	// deliveredAfter is how long a stop call has to last before its signal counts
-	// as sent. A restarted runtime forgets that it has sent one, so repeating a
-	// call that failed later would signal the container twice.
-	deliveredAfter = 2 * time.Second
-	retryPause     = 250 * time.Millisecond
-	// never is the timeout of a stop that must not end in SIGKILL.
-	never = 365 * 24 * time.Hour
-	// codeWait is how long a finished Job's report waits for the true exit codes.
-	codeWait = 5 * time.Second
-)
+// codeWait is how long a finished Job's report waits for the true exit codes.
+const codeWait = 5 * time.Second
 
 // stop is the running termination, and the work that is out for it. Maps are by instance.
 type stop struct {
@@ -29,26 +19,27 @@ type stop struct {
 	saved  *shutdown.Termination
 	logged int
 
-	awaited map[string]bool
-	reading map[string]bool
-	resends map[string]resend
-}
-
-// resend is a signal or a kill that has to be sent once more.
-type resend struct {
-	at   time.Time
-	kill bool
+	awaited  map[string]bool
+	reading  map[string]bool
+	sendings map[string]*sending
+	// investigated is set once a lone call has been looked into, and likely while that suggests the pod's end.
+	investigated, likely bool
 }
 
 func (s *stop) changed() bool { return !reflect.DeepEqual(s.saved, s.Shifted(0)) }
 
+func (s *stop) isLive(id string) bool {
+	return slices.ContainsFunc(s.Live(), func(l shutdown.Live) bool { return l.ID == id })
+}
+
 // begin starts a termination. It may take the place of a guess, whose calls it inherits.
 func (p *Pod) begin(t *shutdown.Termination) {
 	if p.stop == nil {
-		p.stop = &stop{awaited: map[string]bool{}, reading: map[string]bool{}, resends: map[string]resend{}}
+		p.stop = &stop{awaited: map[string]bool{}, reading: map[string]bool{}, sendings: map[string]*sending{}}
 	}
 	t.Revivable, _ = p.revivable(t.Plan)
-	p.stop.Termination, p.stop.logged, p.lastGuess = t, 0, nil
+	t.Stalled, t.Resent = map[string]bool{}, map[string]time.Time{}
+	p.stop.Termination, p.stop.logged, p.lastGuess = t, len(t.Events), nil
 }
 
 // resume carries on with what an earlier daemon left.
@@ -62,21 +53,15 @@ func (p *Pod) resume(in Resumed) {
 	}
 	t := in.Stop.Shifted(0)
 	p.begin(t)
-	p.stop.logged = len(t.Events)
 	t.Interrupt(p.now, "the daemon restarted", true)
-	// That daemon may have died between recording an action and taking it.
-	for _, live := range t.Live() {
-		if live.Signalled && t.Driver != shutdown.Observer && p.rules.Active {
-			p.resend(live.ID, resend{p.now, live.Killed})
-		}
-	}
+	p.resumeSignals()
 }
 
 // updateStop lets the termination catch up with the pod.
 func (p *Pod) updateStop() {
 	if t := p.stop; t != nil && t.Plan.SandboxID == p.pod.SandboxID {
 		t.Update(p.now, p.plan)
-		if p.pod.Deleted {
+		if p.announced() {
 			t.Confirm(p.now)
 		}
 	}
@@ -86,7 +71,7 @@ func (p *Pod) updateStop() {
 func (p *Pod) whileStopping() {
 	t := p.stop
 	p.obeyRules()
-	p.sendAgain()
+	p.followSignals()
 	for {
 		actions, wake := t.Next(p.now)
 		if len(actions) == 0 {
@@ -116,9 +101,13 @@ func (p *Pod) obeyRules() {
 	t, r := p.stop, p.rules
 	// In the kubelet's own node shutdown a lone call may still be a restart, so
 	// only a termination with evidence of its own counts as part of that shutdown.
-	t.Expected = r.kubeletLeads()
-	if t.Expected && !t.Guess && t.Trigger == shutdown.TriggerDelete {
+	t.Expected = r.kubeletLeads() || t.likely
+	if r.kubeletLeads() && !t.Guess && t.Trigger == shutdown.TriggerDelete {
 		t.Join(p.now, shutdown.TriggerNode)
+		if r.KubeletGroup > 0 {
+			// The next group may hold what the sidecars need. The pod's own grace is not cut for it.
+			t.Hurry(t.Start.Add(max(r.KubeletGroup, t.Deadline.Sub(t.Start)+time.Second)))
+		}
 	}
 	switch {
 	case r.allows(t.Termination) && !p.newlyIgnored():
@@ -136,15 +125,15 @@ func (p *Pod) newlyIgnored() bool {
 }
 
 func (p *Pod) act(a shutdown.Action) {
-	if c := p.waitingFor(a); c != nil {
-		p.forward(c)
-		return
-	}
 	switch a.Verb {
 	case shutdown.RunHook:
-		p.do(RunHook{p.stop.Plan.SandboxID, a.Container, a.ID, *a.Hook})
+		p.excuse(a.ID)
+		p.runHook(a)
 	case shutdown.Signal:
-		p.signal(a.ID)
+		p.excuse(a.ID)
+		p.signal(a)
+	case shutdown.Terminate:
+		p.do(Terminate{a.ID})
 	case shutdown.Kill:
 		p.do(Kill{a.ID})
 	case shutdown.Restart:
@@ -154,63 +143,13 @@ func (p *Pod) act(a shutdown.Action) {
 	}
 }
 
-// signal sends a stop signal. Deadlines are enforced by a kill of our own, so the
-// runtime's timeout is only a backstop, late enough never to come first.
-func (p *Pod) signal(id string) {
-	timeout := max(0, p.stop.Deadline.Sub(p.now)) + shutdown.Floor
-	if p.stop.Gentle {
-		timeout = never
-	}
-	p.do(Signal{id, timeout})
-}
-
-func (p *Pod) stopFailed(in StopFailed) {
-	if in.Kill {
-		p.resend(in.ID, resend{p.now.Add(retryPause), true})
-	} else {
-		p.resendIfUnsent(in.ID, in.Sent, p.now.Add(retryPause))
-	}
-}
-
-// resendIfUnsent repeats a signal whose call failed too soon to have delivered it.
-func (p *Pod) resendIfUnsent(id string, sent, at time.Time) {
-	if p.now.Sub(sent) <= deliveredAfter {
-		p.resend(id, resend{at: at})
-	}
-}
-
-func (p *Pod) resend(id string, r resend) {
-	t := p.stop
-	if t.Resent == nil {
-		t.Resent = map[string]time.Time{}
-	}
-	r.kill = r.kill || t.resends[id].kill
-	t.resends[id], t.Resent[id] = r, r.at
-}
-
-func (p *Pod) sendAgain() {
-	t := p.stop
-	for _, id := range slices.Sorted(maps.Keys(t.resends)) {
-		r := t.resends[id]
-		if !p.reached(r.at) {
-			continue
-		}
-		delete(t.resends, id)
-		if !r.kill {
-			p.signal(id)
-		} else if t.Driver != shutdown.Observer {
-			p.do(Kill{id})
-		}
-	}
-}
-
 func (p *Pod) exited(id string) {
 	t := p.stop
-	if !slices.ContainsFunc(t.Live(), func(l shutdown.Live) bool { return l.ID == id }) {
+	if !t.isLive(id) {
 		return
 	}
 	t.Exit(p.now, id)
-	delete(t.resends, id)
+	delete(t.sendings, id)
 	p.instance(id).exited = true
 	p.applyExits()
 	p.do(MarkEnded{id})
@@ -220,7 +159,24 @@ func (p *Pod) exited(id string) {
 	}
 }
 
+func (p *Pod) runHook(a shutdown.Action) {
+	if c := p.waitingFor(CallExec, a.ID); c != nil {
+		p.forward(c)
+		return
+	}
+	p.stop.Stalled[a.Container] = a.Hook.Kind != shutdown.HookSleep
+	p.do(RunHook{p.stop.Plan.SandboxID, a.Container, a.ID, *a.Hook})
+}
+
+func (p *Pod) hookBegan(in HookBegan) {
+	delete(p.stop.Stalled, in.Container)
+	if in.Waited > retryPause {
+		p.stop.Record(p.now, shutdown.HookResumed, in.Container, "the runtime answers again")
+	}
+}
+
 func (p *Pod) hookEnded(in HookEnded) {
+	delete(p.stop.Stalled, in.Container)
 	switch t := p.stop; {
 	case in.Err == nil:
 		t.Record(p.now, shutdown.HookDone, in.Container, "")
@@ -256,7 +212,7 @@ func (p *Pod) codeRead(in CodeRead) {
 func (p *Pod) progress(over bool) Progress {
 	t := p.stop
 	t.saved = t.Shifted(0)
-	progress := Progress{Stop: t.saved, Fresh: t.saved.Events[t.logged:], Over: over}
+	progress := Progress{Stop: t.saved, Fresh: t.saved.Events[t.logged:], Over: over, Rerun: p.rerunsAfterBoot()}
 	t.logged = len(t.Events)
 	for _, m := range t.Plan.Members {
 		if p.record.Rulings[m.ID] == Interrupted {

@@ -26,6 +26,7 @@ func TestPodScripts(t *testing.T) {
 
 var podInputs = []Input{
 	Call{}, CallEnded{}, Created{}, Exited{}, HookEnded{}, StopFailed{}, CodeRead{}, Revived{}, Relisted{}, SandboxStopped{},
+	HookBegan{}, Signalled{}, AllReached{}, Terminated{}, RuntimeAnswered{}, Investigated{},
 	KubeletStopped{}, KubeletShutsDown{}, WaveBegan{},
 	DrainEnded{},
 }
@@ -36,6 +37,8 @@ type podPlayer struct {
 	facts   Facts
 	rules   Rules
 	pod     shutdown.Pod
+	// These are troubles that the script has asked for.
+	outOfSight, stalled, manyProcesses bool
 	// stored is what a restarted daemon would find.
 	stored Resumed
 }
@@ -56,6 +59,12 @@ func (p *podPlayer) play(name string, fields []string) {
 		p.set(reflect.ValueOf(&p.rules), fields)
 		p.rules.Verdict = Enforcement(p.facts)
 		p.step(p.rules)
+	case "OutOfSight":
+		p.outOfSight = true
+	case "ManyProcesses":
+		p.manyProcesses = true
+	case "Stalled":
+		p.stalled = true
 	case "Restart":
 		var stored Resumed
 		text, err := json.Marshal(p.stored)
@@ -92,6 +101,7 @@ func (p *podPlayer) editContainer(name string, fields []string) {
 func (p *podPlayer) step(in Input) {
 	effects := p.machine.Step(p.now, in)
 	acted := false
+	var results []Input
 	for _, effect := range effects {
 		switch e := effect.(type) {
 		case Wake:
@@ -114,6 +124,14 @@ func (p *podPlayer) step(in Input) {
 			if strings.Contains(p.Name(), "/drain") {
 				p.say(describe(reflect.ValueOf(e)))
 			}
+		case Signal:
+			acted = true
+			p.say(describe(reflect.ValueOf(e)))
+			results = append(results, Signalled{ID: e.ID, Sent: !p.outOfSight, Whole: e.AsSystemd && !p.manyProcesses})
+		case AwaitRuntime:
+			if !p.stalled {
+				results = append(results, RuntimeAnswered(e))
+			}
 		case SetScores, AwaitExit, MarkEnded, EndWork, Hold:
 			// These follow from the others, and would only hide them.
 		default:
@@ -122,6 +140,9 @@ func (p *podPlayer) step(in Input) {
 		}
 	}
 	p.sayPhase(p.machine.Phase())
+	for _, result := range results {
+		p.step(result)
+	}
 }
 
 func outcome(t *shutdown.Termination) string {

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"slices"
 	"time"
 
 	"github.com/lastout/lastout/shutdown"
@@ -63,16 +64,26 @@ func (p *Pod) whileChecking() {
 		p.ruleOnExits()
 	}
 	if p.stop == nil {
-		p.begin(shutdown.Begin(p.plan, shutdown.TriggerNode, shutdown.Lastout, p.now))
+		// A kubelet that has been given an eviction may be in hooks that the gate cannot see.
+		driver := shutdown.Lastout
+		if w.KubeletUp && p.pod.Deleted && !slices.ContainsFunc(p.plan.Members, callsAtOnce) {
+			driver = shutdown.Kubelet
+		}
+		p.begin(shutdown.Begin(p.plan, shutdown.TriggerNode, driver, p.now))
 	}
 	p.joinShutdown(w.KubeletUp, w.MoveOn)
-	p.stop.Cap(p.now.Add(w.Grace))
+	if w.Grace < p.pod.StopGrace() {
+		p.stop.Cap(p.now.Add(w.Grace))
+	}
 }
 
 // kubeletStopped takes over a termination that the kubelet cannot finish. A guess
 // may have been a restart, so its pod waits for its wave.
 func (p *Pod) kubeletStopped(in KubeletStopped) {
 	if p.stop != nil && !p.stop.Guess && p.rules.Shutdown.On {
+		if p.stop.Trigger == shutdown.TriggerJob {
+			p.ruleOnExits()
+		}
 		p.joinShutdown(false, in.MoveOn)
 	}
 }
@@ -92,6 +103,10 @@ func (p *Pod) joinShutdown(kubeletUp bool, moveOn time.Time) {
 	}
 	t.Join(p.now, shutdown.TriggerNode)
 	t.Hurry(moveOn)
+	if !t.PowerOff {
+		t.PowerOff = true
+		p.spreadSignals()
+	}
 	p.updateStop()
 }
 

@@ -17,6 +17,10 @@ type Rules struct {
 	HasGate bool
 	// Recovering is set for [RecoveryTime] after the daemon's start.
 	Recovering bool
+	// KubeletGroup is how long the kubelet's own shutdown waits for a group of pods, or 0 if that is unknown.
+	KubeletGroup time.Duration
+	// SerialStops says that the runtime cannot shorten a stop of a Kata container, as under CRI-O.
+	SerialStops bool
 	// OwnPod is the UID of the pod that the daemon runs in, if any.
 	OwnPod string
 }

@@ -37,8 +37,8 @@ func TestSidecarsOutliveTheirAppsHookAndDrain(t *testing.T) {
 	}
 }
 
-func TestTheReserve(t *testing.T) {
-	onNode(t, gated, func(r *rig) {
+func TestTheReserveWhenAppsAreKilledForIt(t *testing.T) {
+	onNode(t, kit.Options{Gate: true, Config: "sidecars: {killAppsForReserve: true}"}, func(r *rig) {
 		deaf, side := container{Name: "app", IgnoreTerm: true}, container{Name: "fluentd", Drain: 4 * s}
 		annotated := pod("annotated", side, deaf)
 		annotated.Native, annotated.Annotations["lastout/sidecar-grace"] = []string{"fluentd"}, "10"
@@ -209,7 +209,7 @@ func TestPauseReleasesHeldCallsAndOutlivesARestart(t *testing.T) {
 }
 
 func TestWithoutTheGateDisorderIsMeasured(t *testing.T) {
-	onNode(t, kit.Options{}, func(r *rig) {
+	onNode(t, kit.Options{Config: "sidecars: {killAppsForReserve: true}"}, func(r *rig) {
 		uid := r.Add(pod("web", container{Name: "app", Drain: 28 * s}, container{Name: "istio-proxy", Drain: s}))
 		r.settle()
 		r.await(r.Delete(uid, 0), 30*s)

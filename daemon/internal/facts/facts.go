@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -109,7 +110,8 @@ func (s *Source) Now() (health.Facts, decide.Rules) {
 	f, policy, underway := s.known, s.policy, s.underway
 	s.mu.Unlock()
 	f.Lock, f.APIErr = s.Logind.State(), s.API.Err()
-	_, f.RuntimeErr = s.Runtime.Info()
+	runtime, runtimeErr := s.Runtime.Info()
+	f.RuntimeErr = runtimeErr
 	f.StoreErr = cmp.Or(s.State.Err(), s.Run.Err())
 	last := s.LastKubeletCall()
 	f.GateEngaged = !last.IsZero() && time.Since(last) < engagedFor
@@ -117,8 +119,8 @@ func (s *Source) Now() (health.Facts, decide.Rules) {
 		f.BlindPods = s.Pods.Blind()
 	}
 	return f, decide.Rules{
-		Verdict: f.Verdict(), Policy: policy, Underway: underway, HasGate: s.HasGate, OwnPod: s.OwnPod,
-		Recovering: s.Clock.Now().Sub(s.started) < decide.RecoveryTime,
+		Verdict: f.Verdict(), Policy: policy, Underway: underway, HasGate: s.HasGate, OwnPod: s.OwnPod, KubeletGroup: f.Kubelet.ShutdownGroup,
+		Recovering: s.Clock.Now().Sub(s.started) < decide.RecoveryTime, SerialStops: strings.HasPrefix(runtime, "cri-o"),
 	}
 }
 

@@ -41,6 +41,9 @@ func (i interceptor) ask(ctx context.Context, uid string, call decide.Call, hold
 	if uid == "" {
 		return forward(decide.Forward{})
 	}
+	if deadline, ok := ctx.Deadline(); ok {
+		call.Within = time.Until(deadline)
+	}
 	id, answer, err := i.Ask(ctx, uid, call, func(h decide.Hold) { hold(h.For) })
 	switch answer := answer.(type) {
 	case decide.Forward:

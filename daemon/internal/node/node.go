@@ -144,7 +144,7 @@ func (e *Executor) UnitStopping() {
 func (e *Executor) look() decide.Conditions {
 	f, rules := e.Facts.Now()
 	return decide.Conditions{
-		Verdict: rules.Verdict, Policy: rules.Policy, Recovering: rules.Recovering,
+		Verdict: rules.Verdict, Policy: rules.Policy, Recovering: rules.Recovering, HasGate: rules.HasGate,
 		Standby: f.ClaimErr != nil, KubeletUnit: f.Kubelet.Unit,
 		Preparing: f.Lock.Preparing, LogindDown: f.Lock.Err != nil, KubeletLock: f.Lock.KubeletLock, LockDelay: f.Lock.Delay,
 	}

@@ -23,6 +23,7 @@ var lines = map[shutdown.EventKind]struct {
 	shutdown.DrainLost:     {slog.LevelInfo, "drain action was interrupted"},
 	shutdown.Signalled:     {slog.LevelInfo, "sent the stop signal"},
 	shutdown.Killed:        {slog.LevelWarn, "sent SIGKILL"},
+	shutdown.Left:          {slog.LevelWarn, "sent SIGTERM, and left the container to systemd"},
 	shutdown.Exited:        {slog.LevelInfo, "container exited"},
 	shutdown.Restarting:    {slog.LevelWarn, "starting a sidecar again"},
 	shutdown.RestartFailed: {slog.LevelWarn, "sidecar was not started again"},

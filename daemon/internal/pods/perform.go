@@ -12,12 +12,8 @@ import (
 	"github.com/lastout/lastout/oom"
 )
 
-const (
-	// glance is enough for the kernel to say that a process has gone.
-	glance = 50 * time.Millisecond
-	// runtimeWait bounds a call to the runtime that no deadline depends on.
-	runtimeWait = time.Minute
-)
+// runtimeWait bounds a call to the runtime that no deadline depends on.
+const runtimeWait = time.Minute
 
 // perform carries out one effect. What takes time goes to a goroutine, and comes back as an input.
 func (w *worker) perform(effect decide.Effect) {
@@ -40,10 +36,28 @@ func (w *worker) perform(effect decide.Effect) {
 	case decide.Hold:
 		w.callers[e.Call].hold(e)
 	case decide.RunHook:
-		w.start(w.work, func(ctx context.Context) decide.Input {
-			return decide.HookEnded{Container: e.Container, Result: Result(w.Runtime.RunHook(ctx, e.Sandbox, e.ID, e.Hook))}
-		})
+		w.start(w.work, func(ctx context.Context) decide.Input { return w.runHook(ctx, e) })
 	case decide.Signal:
+		w.start(w.work, func(context.Context) decide.Input { return w.signal(e) })
+	case decide.Spread:
+		w.start(w.work, func(context.Context) decide.Input {
+			if whole, _ := w.Runtime.SendStop(e.ID, cri.Unheard); whole {
+				return decide.AllReached(e)
+			}
+			return nil
+		})
+	case decide.Terminate:
+		w.start(w.work, func(context.Context) decide.Input { return decide.Terminated{ID: e.ID, Any: w.Runtime.Terminate(e.ID)} })
+	case decide.AwaitRuntime:
+		w.start(w.work, func(ctx context.Context) decide.Input {
+			w.awaitRuntime(ctx)
+			return decide.RuntimeAnswered(e)
+		})
+	case decide.Investigate:
+		w.start(w.work, func(ctx context.Context) decide.Input {
+			return decide.Investigated{Likely: e.Static && w.ManifestChanged() || e.Probe != nil && w.Runtime.Passes(ctx, e.Sandbox, e.ID, *e.Probe)}
+		})
+	case decide.Stop:
 		w.start(w.work, func(ctx context.Context) decide.Input { return w.stop(ctx, e.ID, e.Timeout) })
 	case decide.Kill:
 		w.start(w.work, func(ctx context.Context) decide.Input { return w.stop(ctx, e.ID, 0) })
@@ -126,32 +140,6 @@ func (w *worker) ask(task func(context.Context) decide.Input) {
 		defer cancel()
 		return task(ctx)
 	})
-}
-
-func (w *worker) stop(ctx context.Context, id string, timeout time.Duration) decide.Input {
-	sent := w.Clock.Now()
-	if err := w.Runtime.Stop(ctx, id, timeout); err != nil {
-		w.Log.Debug("a stop call failed", "id", id, "error", err)
-		return decide.StopFailed{ID: id, Kill: timeout == 0, Sent: sent}
-	}
-	return decide.Exited{ID: id}
-}
-
-func (w *worker) readCode(ctx context.Context, e decide.ReadCode) decide.Input {
-	ctx, cancel := context.WithTimeout(ctx, e.Within)
-	defer cancel()
-	if e.IfExited {
-		brief, cancel := context.WithTimeout(ctx, glance)
-		defer cancel()
-		if w.Runtime.WaitExit(brief, e.ID) != nil {
-			return decide.CodeRead{ID: e.ID}
-		}
-	}
-	read := decide.CodeRead{ID: e.ID, Exited: true}
-	if code, err := w.Runtime.ExitCode(ctx, e.ID); err == nil {
-		read.Code = &code
-	}
-	return read
 }
 
 func (w *worker) countOOM(e decide.CountOOM) {

@@ -87,6 +87,7 @@ func (fakeDaemon) Pods() ([]shutdown.Pod, shutdown.Policy, time.Duration, int64)
 func (d fakeDaemon) Terminations() []*shutdown.Termination {
 	pods, policy, _, _ := d.Pods()
 	start := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+	policy.KillAppsForReserve = true // so that the timeline has a reserve to draw
 	t := shutdown.Begin(policy.Plan(pods[0]), shutdown.TriggerNode, shutdown.Lastout, start)
 	at := func(seconds time.Duration, kind shutdown.EventKind, container string) {
 		t.Record(start.Add(seconds*time.Second), kind, container, "")

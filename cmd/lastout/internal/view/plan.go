@@ -24,6 +24,9 @@ func podPlan(p control.PodPlan, style render.Style) string {
 	if p.ReserveSource != shutdown.ReserveNone {
 		title += fmt.Sprintf(", %s reserved for sidecars (%s)", render.Seconds(p.ReserveSeconds), p.ReserveSource)
 	}
+	if p.OvertimeSeconds > 0 {
+		title += fmt.Sprintf(", up to %s of overtime for sidecars", render.Seconds(p.OvertimeSeconds))
+	}
 	rows := [][]string{{"ORDER", "CONTAINER", "ROLE", "KILLED AT", "OOM SCORE", "REASON"}}
 	var notes []string
 	for _, c := range p.Containers {
@@ -80,7 +83,11 @@ func NodePlan(n control.NodePlan, style render.Style) string {
 		b.WriteString("No pod is running.\n")
 	}
 	for i, stage := range n.Steps {
-		fmt.Fprintf(&b, "\n%d. %s: %s, up to %s\n", i+1, render.Escape(stage.Name), render.Count(len(stage.Pods), "pod"), render.Seconds(stage.GraceSeconds))
+		fmt.Fprintf(&b, "\n%d. %s: %s, up to %s", i+1, render.Escape(stage.Name), render.Count(len(stage.Pods), "pod"), render.Seconds(stage.GraceSeconds))
+		if stage.OvertimeSeconds > 0 {
+			fmt.Fprintf(&b, " and %s of overtime", render.Seconds(stage.OvertimeSeconds))
+		}
+		b.WriteString("\n")
 		rows := [][]string{{"POD", "GRACE", "ORDER"}}
 		for _, p := range stage.Pods {
 			key := p.Namespace + "/" + p.Name

@@ -57,6 +57,8 @@ type Config struct {
 	Endpoint            string          `json:"containerRuntimeEndpoint"`
 	FeatureGates        map[string]bool `json:"featureGates"`
 	ShutdownGracePeriod string          `json:"shutdownGracePeriod"`
+	CriticalGracePeriod string          `json:"shutdownGracePeriodCriticalPods"`
+	StaticPodPath       string          `json:"staticPodPath"`
 	ByPriority          []struct {
 		Seconds int64 `json:"shutdownGracePeriodSeconds"`
 	} `json:"shutdownGracePeriodByPodPriority"`
@@ -109,4 +111,15 @@ func (c Config) ShutdownGrace() time.Duration {
 		total += time.Duration(group.Seconds) * time.Second
 	}
 	return max(total, 0)
+}
+
+// ShutdownGroup returns the shortest time that a group of pods has in that shutdown.
+// The critical pods' is left out, since lastout stops what outlasts the last group.
+func (c Config) ShutdownGroup() time.Duration {
+	critical, _ := time.ParseDuration(c.CriticalGracePeriod)
+	group := c.ShutdownGrace() - critical
+	for _, g := range c.ByPriority {
+		group = min(group, time.Duration(g.Seconds)*time.Second)
+	}
+	return max(group, 0)
 }

@@ -1,0 +1,73 @@
+package pods
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/lastout/lastout/cri"
+	"github.com/lastout/lastout/daemon/internal/work"
+	"github.com/lastout/lastout/internal/decide"
+	"github.com/lastout/lastout/shutdown"
+)
+
+// These tasks act on containers. Each runs in a goroutine of its own, and returns its result.
+
+const (
+	// glance is enough for the kernel to say that a process has gone.
+	glance      = 50 * time.Millisecond
+	runtimePoll = 100 * time.Millisecond
+)
+
+func (w *worker) awaitRuntime(ctx context.Context) {
+	for {
+		if _, err := w.Runtime.Probe(ctx); err == nil || !work.Sleep(ctx, runtimePoll) {
+			return
+		}
+	}
+}
+
+func (w *worker) runHook(ctx context.Context, e decide.RunHook) decide.Input {
+	if e.Hook.Kind != shutdown.HookSleep {
+		asked := w.Clock.Now()
+		w.awaitRuntime(ctx)
+		began := decide.HookBegan{Container: e.Container, Waited: w.Clock.Now().Sub(asked)}
+		w.post(w.uid, func(w *worker) { w.feed(ctx, began) })
+	}
+	return decide.HookEnded{Container: e.Container, Result: Result(w.Runtime.RunHook(ctx, e.Sandbox, e.ID, e.Hook))}
+}
+
+func (w *worker) signal(e decide.Signal) decide.Input {
+	reach := cri.First
+	if e.AsSystemd {
+		reach = cri.Heard
+	}
+	whole, err := w.Runtime.SendStop(e.ID, reach)
+	return decide.Signalled{ID: e.ID, Sent: err == nil, Gone: errors.Is(err, os.ErrProcessDone), Whole: whole}
+}
+
+func (w *worker) stop(ctx context.Context, id string, timeout time.Duration) decide.Input {
+	if err := w.Runtime.Stop(ctx, id, timeout); err != nil {
+		w.Log.Debug("a stop call failed", "id", id, "error", err)
+		return decide.StopFailed{ID: id, Kill: timeout == 0, Lost: cri.Lost(err)}
+	}
+	return decide.Exited{ID: id}
+}
+
+func (w *worker) readCode(ctx context.Context, e decide.ReadCode) decide.Input {
+	ctx, cancel := context.WithTimeout(ctx, e.Within)
+	defer cancel()
+	if e.IfExited {
+		brief, cancel := context.WithTimeout(ctx, glance)
+		defer cancel()
+		if w.Runtime.WaitExit(brief, e.ID) != nil {
+			return decide.CodeRead{ID: e.ID}
+		}
+	}
+	read := decide.CodeRead{ID: e.ID, Exited: true}
+	if code, err := w.Runtime.ExitCode(ctx, e.ID); err == nil {
+		read.Code = &code
+	}
+	return read
+}

@@ -1,0 +1,81 @@
+package kube
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// postStartLasts is how long after a container's start its postStart hook is taken
+// to be able to fail. The kubelet sets it no limit.
+const postStartLasts = 2 * time.Minute
+
+// checkedFor is how long after its start a container can be stopped for failing to start.
+func checkedFor(c *v1.Container) (d time.Duration) {
+	if p := c.StartupProbe; p != nil {
+		try := cmp.Or(int64(p.PeriodSeconds), 10) + cmp.Or(int64(p.TimeoutSeconds), 1)
+		d = seconds(int64(p.InitialDelaySeconds) + try*(cmp.Or(int64(p.FailureThreshold), 3)+1))
+	}
+	if c.Lifecycle != nil && c.Lifecycle.PostStart != nil {
+		d += postStartLasts
+	}
+	return d
+}
+
+func liveness(c *v1.Container) *shutdown.Probe {
+	p := c.LivenessProbe
+	if p == nil {
+		return nil
+	}
+	probe := &shutdown.Probe{Timeout: seconds(int64(p.TimeoutSeconds))}
+	switch {
+	case p.Exec != nil:
+		probe.Command = p.Exec.Command
+	case p.HTTPGet != nil:
+		probe.HTTP = httpGet(p.HTTPGet, c.Ports)
+	case p.TCPSocket != nil:
+		probe.Port = httpGet(&v1.HTTPGetAction{Port: p.TCPSocket.Port}, c.Ports).Port
+	case p.GRPC != nil:
+		probe.Port, probe.GRPC = int(p.GRPC.Port), cmp.Or(p.GRPC.Service, new(""))
+	}
+	return probe
+}
+
+// activeUntil is when the kubelet stops a pod for its activeDeadlineSeconds.
+func activeUntil(p *v1.Pod) time.Time {
+	if p.Spec.ActiveDeadlineSeconds == nil || p.Status.StartTime == nil {
+		return time.Time{}
+	}
+	return p.Status.StartTime.Add(seconds(*p.Spec.ActiveDeadlineSeconds)).UTC()
+}
+
+var (
+	// waitsForApp finds a loop that tests for a file or a process, and inotifywait.
+	waitsForApp = regexp.MustCompile(`(?s)\b(while|until)\b.*?((\[|\btest)\s+(!\s+)?-[efs]\s|\b(pgrep|pidof)\b|\bkill\s+-0\b).*\bdone\b|\binotifywait\b`)
+	// endlessLoop finds a loop with no condition, and wayOut what can end one.
+	endlessLoop = regexp.MustCompile(`\bwhile\s+(true\b|:|sleep\b)|\binotifywait\s+(-\w*m|--monitor)`)
+	wayOut      = regexp.MustCompile(`\b(break|exit|p?kill|killall)\b|quitquitquit`)
+	// becomesProgram finds a script that waits only in order to start its program.
+	becomesProgram = regexp.MustCompile(`\bexec\s+[^\d<>\s]`)
+)
+
+// endsItself reports whether a command is a shell script that runs beside the apps,
+// waits for a sign of their end, and then ends too.
+func endsItself(args []string) bool {
+	if len(args) < 3 || !slices.Contains([]string{"sh", "bash", "ash", "dash"}, path.Base(args[0])) {
+		return false
+	}
+	script := strings.Join(args[1:], " ")
+	wait := waitsForApp.FindStringIndex(script)
+	if wait == nil || becomesProgram.MatchString(script[wait[1]:]) {
+		return false
+	}
+	return !endlessLoop.MatchString(script) || wayOut.MatchString(script)
+}

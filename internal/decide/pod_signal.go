@@ -1,0 +1,230 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// A stop signal goes through the kernel, and lastout then kills, or through the
+// runtime, which then kills too. So a kill never overtakes its signal.
+
+const (
+	// deliveredAfter is how long a stop call has to last before its signal counts
+	// as sent. A restarted runtime forgets that it has sent one, so repeating a
+	// call that failed later would signal the container twice.
+	deliveredAfter = 2 * time.Second
+	retryPause     = 250 * time.Millisecond
+	// runtimeAway is how long a signal waits for the runtime before the kernel is tried.
+	runtimeAway = 5 * time.Second
+	// runtimeRefuses is how long a runtime that is up may fail a signal before it counts as sent.
+	runtimeRefuses = time.Minute
+	// never is the timeout of a stop that must not end in SIGKILL.
+	never = 365 * 24 * time.Hour
+)
+
+// sending is the work on one instance's signal or kill. A restarted daemon needs none of it.
+type sending struct {
+	// first and last are when the runtime was asked for the signal.
+	first, last             time.Time
+	confirming, triedKernel bool
+	// retryAt, if set, is when to repeat a call that failed, and kill says that it was a kill.
+	retryAt time.Time
+	kill    bool
+}
+
+func (p *Pod) sending(id string) *sending {
+	if p.stop.sendings[id] == nil {
+		p.stop.sendings[id] = new(sending)
+	}
+	return p.stop.sendings[id]
+}
+
+func (p *Pod) pending(id string) bool {
+	d, tracked := p.stop.Deliveries[id]
+	return tracked && d.Arrived.IsZero()
+}
+
+// signal sends an instance its stop signal. The kubelet's own call does, if that
+// is waiting and lastout has nothing to add to it.
+func (p *Pod) signal(a shutdown.Action) {
+	t := p.stop
+	m, _ := t.Plan.Member(a.Container)
+	ordered := t.Plan.NeedsOrder() && m.Tier > 0 && !t.Guess
+	killedSooner := t.Plan.Reserve.Source != shutdown.ReserveNone && !t.Plan.Reserve.Beside && m.Tier == 0
+	if p.waitingFor(CallStop, a.ID) == nil || ordered || killedSooner || p.rules.Closed() {
+		p.signalDirectly(a.ID)
+	} else {
+		p.entrust(a.ID)
+	}
+}
+
+func (p *Pod) signalDirectly(id string) {
+	p.sending(id).triedKernel = true
+	p.stop.Deliver(id, func(d *shutdown.Delivery) { *d = shutdown.Delivery{Direct: true} })
+	p.do(Signal{ID: id, AsSystemd: p.stop.PowerOff || p.rules.Closed()})
+}
+
+func (p *Pod) signalled(in Signalled) {
+	switch {
+	case in.Gone:
+		// Its exit is awaited already, and counts once its other processes have gone too.
+		p.retractExcuse(in.ID)
+		p.stop.Deliver(in.ID, func(d *shutdown.Delivery) { d.Arrived = p.now })
+	case !p.stop.isLive(in.ID):
+	case !in.Sent:
+		p.entrust(in.ID)
+	default:
+		p.stop.Deliver(in.ID, func(d *shutdown.Delivery) { d.Arrived, d.Whole = p.now, in.Whole })
+	}
+}
+
+// entrust leaves an instance's signal, and its kill, to the runtime.
+func (p *Pod) entrust(id string) {
+	if p.pending(id) {
+		p.stop.Resent[id] = p.now // the earlier tries took none of its time
+	}
+	p.stop.Deliver(id, func(d *shutdown.Delivery) { d.Direct = false })
+	if c := p.waitingFor(CallStop, id); c != nil {
+		p.forward(c)
+		return
+	}
+	timeout := p.timeLeft(id)
+	if p.stop.Gentle {
+		timeout = never
+	}
+	p.entrusted(id, timeout)
+	p.do(Stop{id, timeout})
+}
+
+// timeLeft is the timeout with which the runtime kills an instance when lastout would.
+func (p *Pod) timeLeft(id string) time.Duration {
+	left := p.stop.KillTime(p.now, id).Sub(p.now)
+	return max(shutdown.Floor, (left + time.Second - retryPause).Truncate(time.Second))
+}
+
+// entrusted notes a stop call that is going to the runtime.
+func (p *Pod) entrusted(id string, timeout time.Duration) {
+	s := p.sending(id)
+	if s.first.IsZero() {
+		s.first = p.now
+	}
+	s.last, s.retryAt, s.confirming = p.now, time.Time{}, false
+	if timeout != never {
+		p.stop.Deliver(id, func(d *shutdown.Delivery) { d.RuntimeKills = p.now.Add(timeout) })
+	}
+}
+
+// stopFailed handles a call to the runtime that ended with its instance still there.
+func (p *Pod) stopFailed(in StopFailed) {
+	if !p.stop.isLive(in.ID) {
+		return
+	}
+	t, s := p.stop, p.sending(in.ID)
+	if d, tracked := t.Deliveries[in.ID]; tracked && !d.Direct {
+		t.Deliver(in.ID, func(d *shutdown.Delivery) {
+			d.RuntimeKills = time.Time{}
+			if d.Arrived.IsZero() && !in.Lost && p.now.Sub(s.first) > runtimeRefuses {
+				d.Arrived = p.now
+			}
+		})
+	}
+	if in.Kill || p.pending(in.ID) && !t.Deliveries[in.ID].Direct {
+		s.retryAt, s.kill = p.now.Add(retryPause), s.kill || in.Kill
+	}
+}
+
+// runtimeAnswered shows that the runtime has taken a stop call. If the answer was
+// long in coming, it was stalled, and has sent the signal only now.
+func (p *Pod) runtimeAnswered(in RuntimeAnswered) {
+	s := p.stop.sendings[in.ID]
+	if s == nil || !s.confirming || !s.retryAt.IsZero() || !p.pending(in.ID) || p.stop.Deliveries[in.ID].Direct {
+		return
+	}
+	p.stop.Deliver(in.ID, func(d *shutdown.Delivery) {
+		d.Arrived = s.last
+		if p.now.Sub(s.last) > deliveredAfter+time.Second {
+			d.Arrived = p.now
+		}
+		if !d.RuntimeKills.IsZero() {
+			d.RuntimeKills = d.RuntimeKills.Add(d.Arrived.Sub(s.last))
+		}
+	})
+}
+
+// resumeSignals repeats what the last daemon may have recorded and not done.
+func (p *Pod) resumeSignals() {
+	t := p.stop
+	for _, live := range t.Live() {
+		d, tracked := t.Deliveries[live.ID]
+		switch {
+		case !live.Signalled || t.Driver == shutdown.Observer || !p.rules.Active:
+		case live.Killed:
+			p.do(Kill{live.ID})
+		case !tracked:
+			// It is from a release that sent every signal through the runtime, which sends one only.
+			p.do(Stop{live.ID, max(p.timeLeft(live.ID), t.Deadline.Sub(p.now)) + shutdown.Floor})
+		case d.Direct && d.Arrived.IsZero():
+			p.signalDirectly(live.ID)
+		case d.Arrived.IsZero():
+			p.entrust(live.ID)
+		}
+	}
+}
+
+// followSignals looks after the signals and kills that are with the runtime.
+func (p *Pod) followSignals() {
+	t := p.stop
+	for _, id := range slices.Sorted(maps.Keys(t.sendings)) {
+		s := t.sendings[id]
+		failed, unsent := !s.retryAt.IsZero(), p.pending(id) && !t.Deliveries[id].Direct
+		switch {
+		case failed && !p.reached(s.retryAt):
+		case s.kill:
+			if failed && t.Driver != shutdown.Observer {
+				p.do(Kill{id})
+			}
+			s.retryAt = time.Time{}
+		case !unsent:
+		// A stalled runtime may yet send its own, so only a power-off does not wait for it.
+		case (failed || t.PowerOff) && !s.triedKernel && p.reached(s.first.Add(runtimeAway)):
+			s.retryAt = time.Time{}
+			p.signalDirectly(id)
+		case failed:
+			p.entrust(id)
+		case !s.confirming && p.reached(s.last.Add(deliveredAfter)):
+			s.confirming = true
+			p.do(AwaitRuntime{id})
+		}
+	}
+}
+
+// spreadSignals makes up, at a power-off, for signals that went to a first process
+// alone: systemd would now signal every process.
+func (p *Pod) spreadSignals() {
+	for _, live := range p.stop.Live() {
+		if live.Signalled && !live.Killed && !p.stop.Deliveries[live.ID].Whole {
+			p.do(Spread{live.ID})
+		}
+	}
+}
+
+// allReached notes that every process of an instance has had SIGTERM.
+func (p *Pod) allReached(id string) {
+	_, tracked := p.stop.Deliveries[id]
+	p.stop.Deliver(id, func(d *shutdown.Delivery) {
+		d.Terminating, d.Whole = false, true
+		if !tracked {
+			d.Arrived = p.stop.Start
+		}
+	})
+}
+
+func (p *Pod) terminated(in Terminated) {
+	p.allReached(in.ID)
+	if name, _ := p.stop.Container(in.ID); in.Any {
+		p.stop.Record(p.now, shutdown.Left, name, "its time has run out, but not all of its processes had had SIGTERM")
+	}
+}
