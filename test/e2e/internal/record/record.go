@@ -15,6 +15,7 @@ type Event struct {
 	Kind    string  // start, term, alive, exit, hook and so on
 	Attempt int     // which start of the container this belongs to, from 1
 	Score   int     // the process's own oom_score_adj
+	Code    int     // of an exit
 }
 
 // Record is a list of events in the order they were written.
@@ -25,7 +26,7 @@ func Parse(text string) Record {
 	var record Record
 	for line := range strings.Lines(text) {
 		var e Event
-		n, _ := fmt.Sscanf(line, "%f %s %s attempt=%d score=%d", &e.At, &e.Name, &e.Kind, &e.Attempt, &e.Score)
+		n, _ := fmt.Sscanf(line, "%f %s %s attempt=%d score=%d code=%d", &e.At, &e.Name, &e.Kind, &e.Attempt, &e.Score, &e.Code)
 		if n >= 3 && strings.HasSuffix(line, "\n") {
 			record = append(record, e)
 		}

@@ -15,6 +15,8 @@
 //
 // A cue is a file /e2e/state/NAME/CUE, removed when taken: quit, crash (exit 137), sick (/live fails from now on),
 // ping (record "pong") and grow (take memory until the kernel has killed something). The cue release stays.
+//
+// Its last data is the file saved.ATTEMPT in the same directory, written at exit and not synced.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -31,7 +33,7 @@
 
 static const char *name;
 static char state[512];
-static int attempt, port;
+static int attempt, port, code;
 static volatile int sick;
 
 static double now(void) {
@@ -53,7 +55,7 @@ static long number(const char *path, const char *key) {
 
 static void record(const char *event) {
   int fd = open("/e2e/events", O_WRONLY | O_APPEND);
-  dprintf(fd, "%.3f %s %s attempt=%d score=%ld\n", now(), name, event, attempt, number("/proc/self/oom_score_adj", ""));
+  dprintf(fd, "%.3f %s %s attempt=%d score=%ld code=%d\n", now(), name, event, attempt, number("/proc/self/oom_score_adj", ""), code);
   close(fd);
 }
 
@@ -81,6 +83,14 @@ static int count_starts(int add) {
   int starts = lseek(fd, 0, SEEK_END);
   close(fd);
   return starts;
+}
+
+static void save(void) {
+  char path[600];
+  snprintf(path, sizeof path, "%ssaved.%d", state, attempt);
+  int fd = open(path, O_WRONLY | O_CREAT, 0666);
+  dprintf(fd, "%.3f\n", now());
+  close(fd);
 }
 
 static void *take(size_t size) {
@@ -147,7 +157,7 @@ int main(int argc, char **argv) {
 
   name = argv[1];
   double drain = 0, life = 1e8;
-  int code = 0, mem = 0, children = 0, hook = 0, hold = 0;
+  int mem = 0, children = 0, hook = 0, hold = 0;
   for (int i = 2; i < argc; i++) hook |= !strcmp(argv[i], "hook");
   attempt = count_starts(!hook);
   for (int i = 2; i < argc; i++) {
@@ -191,6 +201,7 @@ int main(int argc, char **argv) {
       record(stopped(&set, left > 0 && left < 0.5 ? left : 0.5) ? "term" : "alive");
     }
   }
+  save();
   record("exit");
   return code;
 }
