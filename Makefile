@@ -15,8 +15,11 @@ NFPM := bin/tools/nfpm
 IMAGER := bin/tools/image
 HELM ?= helm
 CHART := packaging/helm/lastout
+# The release that the upgrade scenario starts from.
+RELEASE := d851541
+RELEASE_DEB := bin/release/lastout_$(RELEASE)_amd64.deb
 
-.PHONY: build test demo bench fuzz e2e e2e-full e2e-bench deb packages image push manifest clean remove-packages FORCE
+.PHONY: build test demo bench fuzz e2e e2e-full e2e-bench deb release-deb packages image push manifest clean remove-packages FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -40,17 +43,19 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit 1; \
 	done
 
-e2e: deb
-	go test -tags e2e -count=1 -v -timeout 40m $(TESTFLAGS) ./test/e2e/
+e2e: deb release-deb
+	go test -tags e2e -count=1 -v -timeout 1h $(TESTFLAGS) ./test/e2e/
 
-e2e-full: deb rpm-amd64 dist/lastout-image-amd64.tar
+e2e-full: deb release-deb rpm-amd64 dist/lastout-image-amd64.tar
 	LASTOUT_E2E_FULL=1 LASTOUT_SIM_RUNS=10000 go test -count=1 -timeout 1h $(TESTFLAGS) ./test/sim/
-	LASTOUT_E2E_FULL=1 go test -tags e2e -count=1 -v -timeout 4h $(TESTFLAGS) ./test/e2e/
+	LASTOUT_E2E_FULL=1 go test -tags e2e -count=1 -v -timeout 5h $(TESTFLAGS) ./test/e2e/
 
 e2e-bench: deb
 	go test -tags e2e -v -timeout 1h -run '^$$' -bench . $(TESTFLAGS) ./test/e2e/
 
 deb: dist/lastout_$(VERSION)_amd64.deb
+
+release-deb: $(RELEASE_DEB)
 
 packages: $(ARCHES:%=dist/lastout_$(VERSION)_%.deb) $(ARCHES:%=rpm-%)
 
@@ -76,6 +81,16 @@ remove-packages:
 
 dist/lastout_$(VERSION)_%.deb: bin/linux-%/lastout bin/share $(NFPM) remove-packages
 	ARCH=$* $(NFPM) package --config packaging/nfpm/nfpm.yaml --packager deb --target $@
+
+# A commit never changes, so this is built once. Its version sorts before any that tools/version.sh prints.
+$(RELEASE_DEB):
+	@git cat-file -e '$(RELEASE)^{commit}' || { echo 'release $(RELEASE) is not in this clone: git fetch --unshallow' >&2; exit 1; }
+	rm -rf $(@D)
+	mkdir -p $(@D)/src
+	git archive $(RELEASE) | tar -x -C $(@D)/src
+	$(MAKE) -C $(@D)/src deb VERSION=0.0.0+0.g$(RELEASE) SOURCE_DATE_EPOCH=$$(git log -1 --format=%ct $(RELEASE))
+	mv $(@D)/src/dist/lastout_*_amd64.deb $@
+	rm -rf $(@D)/src
 
 rpm-%: bin/linux-%/lastout bin/share $(NFPM) remove-packages
 	cat packaging/nfpm/nfpm.yaml bin/share/rpm.yaml | ARCH=$* $(NFPM) package --config - --packager rpm --target dist/

@@ -18,7 +18,7 @@ const chartNamespace = "kube-system"
 func (e env) importImage() {
 	e.Helper()
 	if e.sh("ctr -n k8s.io images list -q name==docker.io/library/lastout:dev") == "" {
-		e.importArchive(e.built("dist/lastout-image-amd64.tar"))
+		e.importArchive(built(e, "dist/lastout-image-amd64.tar"))
 	}
 }
 
@@ -31,11 +31,11 @@ func (e env) importArchive(path string) {
 // importVariant loads an image of a changed binary, as lastout:TAG.
 func (e env) importVariant(tag string, change func(binary []byte) []byte) {
 	e.Helper()
-	data, err := os.ReadFile(e.built("bin/linux-amd64/lastout"))
+	data, err := os.ReadFile(built(e, "bin/linux-amd64/lastout"))
 	e.must(err)
 	binary, archive := filepath.Join(e.TempDir(), "lastout"), filepath.Join(e.TempDir(), "image.tar")
 	e.must(os.WriteFile(binary, change(data), 0o600))
-	if out, err := exec.Command(e.built("bin/tools/image"), "-o", archive, "lastout:"+tag, "amd64="+binary).CombinedOutput(); err != nil {
+	if out, err := exec.Command(built(e, "bin/tools/image"), "-o", archive, "lastout:"+tag, "amd64="+binary).CombinedOutput(); err != nil {
 		e.Fatalf("%v: %s", err, out)
 	}
 	e.importArchive(archive)
@@ -44,7 +44,7 @@ func (e env) importVariant(tag string, change func(binary []byte) []byte) {
 // helmUpgrade installs or upgrades the chart with these values, and does not wait.
 func (e env) helmUpgrade(values string) {
 	e.Helper()
-	_, err := e.node.Helm("upgrade", "--install", "--reset-values", "-n", chartNamespace, "lastout", e.built("packaging/helm/lastout"), "--set="+values)
+	_, err := e.node.Helm("upgrade", "--install", "--reset-values", "-n", chartNamespace, "lastout", built(e, "packaging/helm/lastout"), "--set="+values)
 	e.must(err)
 }
 

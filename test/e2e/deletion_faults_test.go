@@ -22,7 +22,7 @@ func TestDeletionSurvives(t *testing.T) {
 			if fault.long {
 				long(t)
 			}
-			if fault.ours && stock {
+			if fault.ours && onlyStock {
 				fault.script = "true"
 			}
 			deletionSurvives(setup(t, gateOn), fault.script)
@@ -40,9 +40,7 @@ func deletionSurvives(e env, fault string) {
 	e.delete("mesh", "plain", "hook")
 	// Well into the drain. A runtime that restarts within 2 s of a stop call may not have sent its signal, so
 	// lastout sends it again, as the kubelet would.
-	e.eventually("3 s of the drain", func() error {
-		return unless(min(e.count("mesh/app", "alive"), e.count("plain/app", "alive")) >= 3/beat, "not yet")
-	})
+	e.awaitDrain(3, "mesh/app", "plain/app")
 	e.await("hook", "hook/app")
 	e.sh(fault)
 	e.waitStatus("the gate to work again", func(s status) bool { return s.PodDeletion.Enforced })
@@ -71,15 +69,34 @@ func TestPowerOffDuringDeletion(t *testing.T) {
 	e.wantDrained("plain/app")
 }
 
+func TestReloadToObserveReleasesHeldCalls(t *testing.T) {
+	besideStock(t, gateOn, func(e env) {
+		e.start(e.mesh("mesh", "hold").grace(150))
+		e.begin()
+		e.delete("mesh")
+		e.awaitDrain(3, "mesh/app")
+		e.improves("the sidecar is held until the reload", func(e env) { e.wantCount(0, "term", "mesh/istio-proxy") })
+		e.withLastout("the reload releases it while the app drains", func(e env) {
+			e.reload("mode: observe\n")
+			e.waitStatus("status to claim no order", func(s status) bool { return s.has("observe-mode", "") && !s.PodDeletion.Enforced })
+			e.awaitWithin(3*slack*time.Second, "term", "mesh/istio-proxy")
+			e.wantCount(0, "exit", "mesh/app")
+		})
+		e.cue("release", "mesh/app")
+		e.waitGone("mesh")
+		e.wantCount(1, "term", "mesh/app", "mesh/istio-proxy")
+	})
+}
+
 func TestPauseReleasesHeldCalls(t *testing.T) {
 	long(t)
 	e := setup(t, gateOn)
 	e.start(e.mesh("mesh", "hold").grace(150))
 	e.delete("mesh")
-	e.eventually("the app to drain for 3 s", func() error { return unless(e.count("mesh/app", "alive") >= 3/beat, "it has not") })
+	e.awaitDrain(3, "mesh/app")
 	e.wantCount(0, "term", "mesh/istio-proxy")
 
-	if !stock {
+	if !e.stock {
 		e.later("lastout resume")
 	}
 	e.product("lastout pause")

@@ -4,10 +4,7 @@ package e2e
 
 import "testing"
 
-func TestDeletion(t *testing.T) {
-	long(t)
-	deletion(setup(t, gateOn))
-}
+func TestDeletion(t *testing.T) { besideStock(t, gateOn, deletion) }
 
 // deletion ends many independent pods at once, each in its own way.
 func deletion(e env) {
@@ -24,6 +21,7 @@ func deletion(e env) {
 		e.pod("reserve").with("app", "ignore").istio("drain=3").grace(22).annotate("lastout/sidecar-grace", "10s"),
 		e.pod("native").with("app", "ignore").native("proxy", "drain=3").grace(22).annotate("lastout/sidecar-grace", "10s"),
 		e.mesh("both", "drain=4").native("native", ""),
+		e.mesh("tuned", "drain=26").grace(30), // for the judge: an app that needs nearly all of its grace
 		e.pod("plain").with("app", "ignore").grace(15),
 	}
 	for _, p := range pods {
@@ -33,11 +31,11 @@ func deletion(e env) {
 	old := e.onlyPod("rollout").Name
 
 	// The pods with deadlines go first, while the node is quiet enough to keep them.
-	e.mark("begin")
-	e.delete("both", "reserve", "native", "plain")
+	e.begin()
+	e.delete("both", "reserve", "native", "plain", "tuned")
 	e.deleteWithGrace("short", 12)
 	e.deleteWithGrace("force", 0)
-	e.waitGone("both", "short", "reserve", "native", "plain")
+	e.waitGone("both", "short", "reserve", "native", "plain", "tuned")
 
 	e.mark("second-round")
 	deleted := []string{"delete", "sleep", "http", "exec", "deferred"}
@@ -48,25 +46,25 @@ func deletion(e env) {
 	e.patch("deployments/rollout", `{"spec":{"template":{"metadata":{"annotations":{"revision":"2"}}}}}`)
 	e.waitGone(append(deleted, "evict", old)...)
 
-	e.run("delete", func(e env) { e.wantDrained("delete/app", "delete/istio-proxy") })
-	e.run("eviction", func(e env) { e.wantDrained("evict/app", "evict/istio-proxy") })
-	e.run("rollout", func(e env) { e.wantDrained("rollout/app#1", "rollout/istio-proxy#1") })
-	e.run("app with a sleep hook", func(e env) {
+	e.improves("delete", func(e env) { e.wantDrained("delete/app", "delete/istio-proxy") })
+	e.improves("eviction", func(e env) { e.wantDrained("evict/app", "evict/istio-proxy") })
+	e.improves("rollout", func(e env) { e.wantDrained("rollout/app#1", "rollout/istio-proxy#1") })
+	e.improves("app with a sleep hook", func(e env) {
 		e.wantDrained("sleep/app", "sleep/istio-proxy")
 		e.wantAtLeast("request to signal", e.at("sleep/app", "term")-e.at("test", "second-round"), 4)
 	})
 	for _, kind := range []string{"http", "exec"} {
-		e.run("app with an "+kind+" hook", func(e env) {
+		e.improves("app with an "+kind+" hook", func(e env) {
 			e.wantDrained(kind+"/app", kind+"/istio-proxy")
 			e.wantHookFirst(kind + "/app")
 		})
 	}
-	e.run("vault's hook waits for its turn", func(e env) {
+	e.improves("vault's hook waits for its turn", func(e env) {
 		e.wantDrained("deferred/app", "deferred/vault-agent")
 		e.wantHookFirst("deferred/vault-agent")
 		e.wantAtLeast("app's exit to hook", e.at("deferred/vault-agent", "hook")-e.end("deferred/app"), 0)
 	})
-	e.run("a short grace period is honoured", func(e env) {
+	e.improves("a short grace period is honoured", func(e env) {
 		e.wantKilledAt("short/app", 6)
 		e.wantOrder("short/app", "short/istio-proxy")
 	})
@@ -74,13 +72,13 @@ func deletion(e env) {
 		{"regular", "reserve/app", "reserve/istio-proxy"},
 		{"native", "native/app", "native/proxy"},
 	} {
-		e.run("a stubborn app leaves the reserve to a "+sidecar.kind+" sidecar", func(e env) {
+		e.improves("a stubborn app leaves the reserve to a "+sidecar.kind+" sidecar", func(e env) {
 			e.wantKilledAt(sidecar.app, 12)
 			e.wantOrder(sidecar.app, sidecar.name)
 			e.wantCount(1, "exit", sidecar.name)
 		})
 	}
-	e.run("a pod with both kinds finishes promptly", func(e env) {
+	e.improves("a pod with both kinds finishes promptly", func(e env) {
 		e.wantDrained("both/app", "both/istio-proxy", "both/native")
 		// A deadlock between the kinds would last the whole 60 s.
 		e.wantAtMost("app's exit to the last", e.end("both/native")-e.end("both/app"), 30)
@@ -93,6 +91,39 @@ func deletion(e env) {
 		})
 		e.wantCount(1, "term", "force/app")
 		e.wantCount(1, "start", "rollout/app#2") // the node went on starting pods
+	})
+}
+
+// TestSameCommandInBothHooks deletes its pods as soon as they run, while the postStart call is still recent.
+func TestSameCommandInBothHooks(t *testing.T) {
+	besideStock(t, gateOn, func(e env) {
+		e.start(e.sameHookPods()...)
+		e.begin()
+		e.delete("app-hooks", "sidecar-hooks")
+		e.waitGone("app-hooks", "sidecar-hooks")
+		e.run("each hook runs once, in order", wantSameHooksRan)
+		e.wantSameHookPodsOrdered()
+	})
+}
+
+func (e env) sameHookPods() []*pod {
+	return []*pod{
+		e.mesh("app-hooks", "drain=4", sameHooks("drain=4")),
+		e.pod("sidecar-hooks").with("app", "drain=8").vault("", sameHooks("drain=1")),
+	}
+}
+
+func wantSameHooksRan(e env) {
+	e.wantBothHooks("app-hooks/app")
+	e.wantBothHooks("sidecar-hooks/vault-agent")
+}
+
+func (e env) wantSameHookPodsOrdered() {
+	e.improves("the sidecar is held through the app's preStop", func(e env) { e.wantDrained("app-hooks/app", "app-hooks/istio-proxy") })
+	e.improves("a sidecar's deferred preStop waits for its turn", func(e env) {
+		e.wantDrained("sidecar-hooks/app", "sidecar-hooks/vault-agent")
+		hooks := e.record().Of("sidecar-hooks/vault-agent", "hook")
+		e.wantAtLeast("app's exit to the last hook", hooks[len(hooks)-1].At-e.end("sidecar-hooks/app"), 0)
 	})
 }
 

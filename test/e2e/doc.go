@@ -1,5 +1,6 @@
 // Package e2e tests the installed package on a Kubernetes node in a virtual machine, and judges by what the
-// containers themselves recorded. As root, after test/e2e/install-tools.sh and make packages:
+// containers themselves recorded. Scenarios that use besideStock also run on a node without lastout, and are judged
+// against it. As root, after test/e2e/install-tools.sh and make packages release-deb:
 //
 //	go test -tags e2e -count=1 -timeout 60m -v ./test/e2e
 //
@@ -10,7 +11,7 @@
 // The environment chooses the rest:
 //
 //	LASTOUT_E2E_FULL=1   also run the long tests
-//	LASTOUT_E2E_STOCK=1  do not install lastout, to see the ordering tests fail without it
+//	LASTOUT_E2E_STOCK=1  never install lastout, to see an ordering test that has no stock side fail without it
 //	LASTOUT_E2E_KEEP=1   stop at the first failure and leave the machine up for go run -tags e2e ./test/e2e/node
 //	LASTOUT_SOAK_PODS    how many pods the soak deletes (default: 200)
 //	LASTOUT_SOAK_SEED    repeat the random choices of the soak that logged this seed

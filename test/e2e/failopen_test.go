@@ -68,11 +68,16 @@ func (e env) wantOrderResumes(pod, kubelet string) {
 
 func (e env) wantNeverUnreadySince(since time.Time) {
 	e.Helper()
-	// The clock of the node can differ from that of this host by a second or two.
+	if err := e.readinessKeptSince(since); err != nil {
+		e.Error(err)
+	}
+}
+
+func (e env) readinessKeptSince(since time.Time) error {
+	e.Helper()
 	changed, err := time.Parse(time.RFC3339, e.kubectl("get", "nodes", "-o",
 		`jsonpath={.items[0].status.conditions[?(@.type=="Ready")].lastTransitionTime}`))
 	e.must(err)
-	if changed.After(since.Add(2 * time.Second)) {
-		e.Errorf("the node's readiness changed at %s, after the fault at %s", changed, since)
-	}
+	// The clock of the node can differ from that of this host by a second or two.
+	return unless(!changed.After(since.Add(2*time.Second)), "the node's readiness changed at %s, after %s", changed, since)
 }

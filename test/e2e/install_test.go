@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -25,7 +24,7 @@ func TestInstallDeb(t *testing.T) {
 
 func TestInstallRPM(t *testing.T) {
 	e := setupWithoutPackage(t)
-	e.must(e.node.Push(e.built("dist/lastout-*.x86_64.rpm"), "/root/lastout.rpm"))
+	e.must(e.node.Push(built(t, "dist/lastout-*.x86_64.rpm"), "/root/lastout.rpm"))
 	// The node is Debian, so rpm does not know that systemd is there.
 	e.sh("rm " + testCLI + "; rpm --install --nodeps /root/lastout.rpm")
 	e.waitEnforced()
@@ -48,24 +47,6 @@ func setupWithoutPackage(t *testing.T) env {
 	e.later("rm -f " + testCLI)
 	e.sh("mv /root/lastout.cli " + testCLI)
 	return e
-}
-
-func (e env) purge() {
-	e.Helper()
-	e.later("dpkg -i " + debPath)
-	e.sh("dpkg --purge lastout")
-	shared.gate = gateOff
-}
-
-// built returns the one file that matches a pattern below the checkout.
-func (e env) built(pattern string) string {
-	e.Helper()
-	paths, err := filepath.Glob(filepath.Join("../..", pattern))
-	e.must(err)
-	if len(paths) != 1 {
-		e.Fatalf("%d files match %s: run make e2e-full", len(paths), pattern)
-	}
-	return paths[0]
 }
 
 // wantProtected checks a new pod's scores and its order in a power-off, and boots again.

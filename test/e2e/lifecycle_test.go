@@ -10,8 +10,8 @@ import (
 func TestEssential(t *testing.T) {
 	e := setup(t, gateOn)
 	e.waitRunning(
-		e.deployment(e.mesh("usual", "").initStep("init")),
-		e.deployment(e.mesh("essential", "").initStep("init").ownNetwork().annotate("lastout/essential", "app")),
+		e.deployment(e.mesh("usual", "").initContainer("init")),
+		e.deployment(e.mesh("essential", "").initContainer("init").ownNetwork().annotate("lastout/essential", "app")),
 	)
 	before := e.onlyPod("essential")
 	e.cue("crash", "usual/app", "essential/app")
@@ -38,9 +38,7 @@ func TestSidecarCrashDuringDrain(t *testing.T) {
 	e := setup(t, gateOn)
 	e.start(e.mesh("regular", "drain=20"), e.pod("native").with("app", "drain=20").native("proxy", ""))
 	e.delete("regular", "native")
-	e.eventually("2 s of the drain", func() error {
-		return unless(min(e.count("regular/app", "alive"), e.count("native/app", "alive")) >= 2/beat, "not yet")
-	})
+	e.awaitDrain(2, "regular/app", "native/app")
 	e.cue("crash", "regular/istio-proxy", "native/proxy")
 	e.waitGone("regular", "native")
 

@@ -19,20 +19,21 @@ import (
 )
 
 var (
-	full  = os.Getenv("LASTOUT_E2E_FULL") == "1"
-	stock = os.Getenv("LASTOUT_E2E_STOCK") == "1"
-	keep  = os.Getenv("LASTOUT_E2E_KEEP") == "1"
+	full      = os.Getenv("LASTOUT_E2E_FULL") == "1"
+	onlyStock = os.Getenv("LASTOUT_E2E_STOCK") == "1"
+	keep      = os.Getenv("LASTOUT_E2E_KEEP") == "1"
 )
 
 // shared is the machine that tests use one after another, because a boot costs more than most scenarios. Tests run
 // in the order of their files' names, which keeps those that need the gate together.
 var shared struct {
-	machine *vm.Machine
-	options vm.Options
-	gate    bool
-	kept    bool
-	tests   int
-	undo    []string // scripts that take back the last test's changes, run once the node is next on
+	machine   *vm.Machine
+	options   vm.Options
+	installed string // the package on the node, as a path of this host; empty on a stock node
+	gate      bool
+	kept      bool
+	tests     int
+	undo      []string // scripts that take back the last test's changes, run once the node is next on
 }
 
 func TestMain(m *testing.M) {
@@ -49,9 +50,11 @@ func TestMain(m *testing.M) {
 // env is one test's view of the machine, with a namespace of its own.
 type env struct {
 	testing.TB
-	node *vm.Machine
-	ns   string
+	node  *vm.Machine
+	ns    string
+	story *story
 
+	stock  bool // lastout is not installed
 	broken bool // lastout is out of action on purpose
 }
 
@@ -68,44 +71,62 @@ func long(t *testing.T) {
 	}
 }
 
-// setup returns a Ready node that runs no pods, with lastout installed and unconfigured.
-func setup(t testing.TB, gate bool) env { return setupOn(t, vm.Options{}, gate) }
+// site is the node that a test asks for.
+type site struct {
+	options vm.Options
+	stock   bool
+	deb     string // the package to install, if not the one under test
+	gate    bool
+}
 
-func setupOn(t testing.TB, options vm.Options, gate bool) env {
+// setup returns a Ready node that runs no pods, with lastout installed and unconfigured.
+func setup(t testing.TB, gate bool) env { return setupOn(t, site{gate: gate}) }
+
+func setupOn(t testing.TB, s site) env {
 	if shared.kept {
 		t.Skip("the machine is kept as an earlier failure left it")
 	}
 	began := time.Now()
-	shared.tests++
-	name := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
-	e := env{TB: t, node: shared.machine, ns: fmt.Sprintf("%.40s-%d", name, shared.tests)}
-	if e.node != nil && shared.options != options {
+	e := env{TB: t, node: shared.machine, ns: namespaceFor(t), story: new(story), stock: s.stock || onlyStock}
+	if !e.stock && s.deb == "" {
+		s.deb = debUnderTest(t)
+	}
+	if e.node != nil && shared.options != s.options {
 		e.discard()
 	}
 	fresh := shared.machine == nil
 	if fresh {
-		if !stock {
-			e.deb() // fail before the boot, not after it
-		}
 		var err error
-		e.node, err = vm.Up(options)
+		e.node, err = vm.Up(s.options)
 		e.must(err)
-		shared.machine, shared.options, shared.gate, shared.undo = e.node, options, gateOff, nil
+		shared.machine, shared.options, shared.installed, shared.gate, shared.undo = e.node, s.options, "", gateOff, nil
 	}
 	t.Cleanup(e.finish)
-	if fresh {
-		e.install()
-	} else {
+	if !fresh {
 		e.reset()
 	}
-	if gate != shared.gate {
-		e.setGate(gate)
+	if shared.installed != "" && shared.installed != s.deb {
+		e.purge()
+		e.wantDirect()
+	}
+	if !e.stock && shared.installed == "" {
+		e.install(s.deb)
+	}
+	if s.gate != shared.gate {
+		e.setGate(s.gate)
 	}
 	e.waitEnforced()
 	e.must(e.node.API(http.MethodPost, "/api/v1/namespaces", corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.ns}}, nil))
 	e.eventually("the default service account", func() error { return e.get("serviceaccounts/default", nil) })
 	t.Logf("set up in %s", time.Since(began).Round(time.Second))
 	return e
+}
+
+// namespaceFor returns a new name that resembles the test's.
+func namespaceFor(t testing.TB) string {
+	shared.tests++
+	name := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
+	return fmt.Sprintf("%.40s-%d", name, shared.tests)
 }
 
 // reset takes back what the previous test did on the node.
@@ -132,19 +153,18 @@ func (e env) discard() {
 
 func (e env) finish() {
 	e.must(e.node.StartAPI())
-	if e.Failed() || stock {
+	if e.Failed() && e.story.lastBoot != nil {
+		e.Logf("before the reboot the containers recorded:\n%s", e.story.lastBoot)
+	}
+	if e.Failed() || onlyStock {
 		e.Logf("the containers recorded:\n%s", e.record())
 	}
 	// On a stock node failures are the expected result, and not worth a boot each.
-	if !e.Failed() || stock && !keep {
+	if !e.Failed() || onlyStock && !keep {
 		e.deleteAll()
 		return
 	}
-	dir := filepath.Join(vm.CacheDir(), "failures", time.Now().UTC().Format("20060102-150405-")+e.ns)
-	if err := e.node.Save(dir); err != nil {
-		e.Logf("not all logs were saved: %v", err)
-	}
-	e.Logf("journals, status, records and consoles are in %s", dir)
+	e.saveLogs()
 	if !keep {
 		e.discard() // its state is unknown, and one failure should not cause the next
 		return
@@ -154,9 +174,21 @@ func (e env) finish() {
 	e.Logf("the machine is still up, with namespace %s; see go run -tags e2e ./test/e2e/node", e.ns)
 }
 
+func (e env) saveLogs() {
+	dir := filepath.Join(vm.CacheDir(), "failures", time.Now().UTC().Format("20060102-150405-")+e.ns)
+	if err := e.node.Save(dir); err != nil {
+		e.Logf("not all logs were saved: %v", err)
+	}
+	e.Logf("journals, status, records and consoles are in %s", dir)
+}
+
 // run runs a subtest on the same node and namespace. It is not for benchmarks.
 func (e env) run(name string, test func(env)) {
-	e.TB.(*testing.T).Run(name, func(t *testing.T) { test(env{TB: t, node: e.node, ns: e.ns}) })
+	e.TB.(*testing.T).Run(name, func(t *testing.T) {
+		sub := e
+		sub.TB = t
+		test(sub)
+	})
 }
 
 func (e env) must(err error) {
@@ -196,6 +228,13 @@ func (e env) within(limit time.Duration, what string, check func() error) {
 	}
 }
 
+// allow waits for something that need not happen, and leaves the verdict to a later check.
+func (e env) allow(limit time.Duration, happened func() bool) {
+	for end := time.Now().Add(limit); !happened() && time.Now().Before(end); {
+		time.Sleep(500 * time.Millisecond)
+	}
+}
+
 // unless returns the described error unless ok.
 func unless(ok bool, format string, args ...any) error {
 	if ok {
@@ -229,6 +268,9 @@ func (e env) waitOff() {
 
 func (e env) boot() {
 	e.Helper()
+	if e.story.lastBoot == nil {
+		e.story.lastBoot = e.record()
+	}
 	e.must(e.node.Boot())
 	e.must(e.node.WaitReady())
 }

@@ -13,12 +13,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/health"
+	"github.com/lastout/lastout/test/e2e/internal/judge"
 	"github.com/lastout/lastout/test/e2e/internal/vm"
 )
 
@@ -83,7 +83,8 @@ func (e env) wantStopsCounted(since time.Time) {
 	before := e.metrics()
 	e.delete("shop", "stubborn", "hook")
 	e.waitGone("shop", "stubborn", "hook")
-	e.waitJob("job", batchv1.JobComplete)
+	e.awaitJobs("job")
+	e.wantJob("job", judge.Complete)
 	e.show("lastout report")
 
 	e.run("metrics", func(e env) {
@@ -106,10 +107,8 @@ func (e env) wantStopsCounted(since time.Time) {
 
 // observeThenEnforce also starts the pods of the scenarios after it. It reloads, since a restart resets the counters.
 func observeThenEnforce(e env) {
-	e.later(restoreConfig + "; " + restartDaemon)
 	before := e.metrics()
-	e.write(configPath, "mode: observe\n")
-	e.sh("systemctl reload lastout")
+	e.reload("mode: observe\n")
 	e.run("a deletion is measured", func(e env) {
 		e.waitStatus("observe mode", func(s status) bool { return s.has("observe-mode", "") })
 		e.start(

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/lastout/lastout/test/e2e/internal/judge"
 )
 
 // The two images differ only in their id.
@@ -21,13 +23,15 @@ const (
 
 // pod builds a pod of probe containers, which record as POD/CONTAINER.
 type pod struct {
-	corev1.Pod
+	judge.Pod
 	lasting []string // the containers that stay up
 }
 
 // pod starts a pod with no containers. It uses the host's network, which starts much faster under emulation.
 func (e env) pod(name string) *pod {
-	return &pod{Pod: corev1.Pod{
+	p := new(pod)
+	e.story.pods = append(e.story.pods, p)
+	p.Pod = judge.Pod{Pod: corev1.Pod{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name, Namespace: e.ns, Labels: map[string]string{"app": name}, Annotations: map[string]string{},
@@ -40,6 +44,7 @@ func (e env) pod(name string) *pod {
 			Volumes:                       []corev1.Volume{hostPath("e2e", "/e2e")},
 		},
 	}}
+	return p
 }
 
 // mesh is the commonest case: an app beside an injected Istio proxy, with no annotation of ours.
@@ -83,7 +88,7 @@ func (p *pod) native(name, probe string, options ...option) *pod {
 	return p
 }
 
-func (p *pod) initStep(name string) *pod {
+func (p *pod) initContainer(name string) *pod {
 	p.Spec.InitContainers = append(p.Spec.InitContainers, p.container(name, "life=0", nil))
 	return p
 }
@@ -129,6 +134,14 @@ func execHook(probe string) option {
 	return func(_ *pod, c *corev1.Container) {
 		command := append([]string{"/probe", c.Args[0], "hook"}, strings.Fields(probe)...)
 		c.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: command}}}
+	}
+}
+
+// sameHooks gives postStart and preStop one command, so that only their time tells the runtime's two calls apart.
+func sameHooks(probe string) option {
+	return func(p *pod, c *corev1.Container) {
+		execHook(probe)(p, c)
+		c.Lifecycle.PostStart = c.Lifecycle.PreStop
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 )
 
@@ -20,46 +21,66 @@ const (
 	freezeDaemon = "systemctl kill --kill-who=main -s STOP lastout"
 )
 
-// deb returns the package under test.
-func (e env) deb() string {
+func debUnderTest(t testing.TB) string {
 	if path := os.Getenv("LASTOUT_E2E_DEB"); path != "" {
 		return path
 	}
 	paths, err := filepath.Glob("../../dist/lastout_*_amd64.deb")
-	e.must(err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	var newest string
 	var built time.Time
 	for _, path := range paths {
 		info, err := os.Stat(path)
-		e.must(err)
+		if err != nil {
+			t.Fatal(err)
+		}
 		if info.ModTime().After(built) {
 			newest, built = path, info.ModTime()
 		}
 	}
 	if newest == "" {
-		e.Fatal("dist has no package: run make packages, or set LASTOUT_E2E_DEB")
+		t.Fatal("dist has no package: run make packages, or set LASTOUT_E2E_DEB")
 	}
 	return newest
 }
 
-func (e env) install() {
-	if !stock {
-		e.must(e.node.Push(e.deb(), debPath))
-		e.sh("dpkg -i " + debPath + "; cp -a /etc/lastout /root/lastout.etc || mkdir /root/lastout.etc")
+// built returns the one file that matches a pattern below the checkout.
+func built(t testing.TB, pattern string) string {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join("../..", pattern))
+	if len(paths) != 1 {
+		t.Fatalf("%d files match %s (error: %v): make e2e and make e2e-full build what their tests need", len(paths), pattern, err)
 	}
+	return paths[0]
+}
+
+func (e env) install(deb string) {
+	e.Helper()
+	e.must(e.node.Push(deb, debPath))
+	e.sh("dpkg -i " + debPath + "; cp -aT /etc/lastout /root/lastout.etc")
+	shared.installed = deb
+}
+
+// purge makes a stock node. Stopping the daemon would not: its drop-ins change how systemd and logind shut down.
+func (e env) purge() {
+	e.Helper()
+	e.sh("dpkg --purge lastout")
+	shared.installed, shared.gate = "", gateOff
 }
 
 // product runs a script that needs lastout, and does nothing on a stock node.
 func (e env) product(script string) {
 	e.Helper()
-	if !stock {
+	if !e.stock {
 		e.sh(script)
 	}
 }
 
 func (e env) needProduct() {
 	e.Helper()
-	if stock {
+	if e.stock {
 		e.Skip("has no meaning without lastout")
 	}
 }
@@ -71,7 +92,7 @@ func (e env) setGate(on bool) {
 	} else {
 		e.product("lastout gate disable")
 	}
-	shared.gate = on
+	shared.gate = on && !e.stock
 }
 
 const restoreConfig = "rm -f " + configPath + "; cp -a /root/lastout.etc/. /etc/lastout/"
@@ -79,13 +100,21 @@ const restoreConfig = "rm -f " + configPath + "; cp -a /root/lastout.etc/. /etc/
 // configure replaces the config for this test. It restarts the daemon, which unlike a reload says when it is done.
 func (e env) configure(config string) {
 	e.Helper()
-	if stock {
+	if e.stock {
 		return
 	}
 	e.later(restoreConfig + "; " + restartDaemon)
 	e.write(configPath, config)
 	e.sh(restartDaemon)
 	e.waitEnforced()
+}
+
+// reload replaces the config of the running daemon for this test. It returns before the daemon has read it.
+func (e env) reload(config string) {
+	e.Helper()
+	e.later(restoreConfig + "; " + restartDaemon)
+	e.write(configPath, config)
+	e.sh("systemctl reload lastout")
 }
 
 // restartDaemon also clears the start counter, so that the tests' own restarts do not add up to the start limit.
@@ -122,10 +151,19 @@ func (s status) has(code, text string) bool {
 	})
 }
 
+func (e env) status() (s status) {
+	e.Helper()
+	e.waitStatus("a status", func(got status) bool {
+		s = got
+		return true
+	})
+	return s
+}
+
 // waitStatus waits until lastout status satisfies ok. On a stock node it returns at once.
 func (e env) waitStatus(what string, ok func(status) bool) {
 	e.Helper()
-	if stock {
+	if e.stock {
 		return
 	}
 	e.eventually(what, func() error {
@@ -168,14 +206,14 @@ func (e env) waitKubeletLock() {
 }
 
 // logindDelay sets InhibitDelayMaxSec from a drop-in for this test, as another package or an administrator would.
-func (e env) logindDelay(path, seconds string) {
+func (e env) logindDelay(path, delay string) {
 	e.Helper()
 	const reload = "systemctl kill --kill-who=main -s HUP systemd-logind"
 	again := ""
-	if !stock {
+	if !e.stock {
 		again = "; " + restartDaemon
 	}
 	e.later("rm -f " + path + "; " + reload + again)
-	e.write(path, "[Login]\nInhibitDelayMaxSec="+seconds+"\n")
+	e.write(path, "[Login]\nInhibitDelayMaxSec="+delay+"\n")
 	e.sh(reload + again)
 }

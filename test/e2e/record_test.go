@@ -41,6 +41,13 @@ func (e env) mark(kind string) {
 	e.sh(e.markScript(kind))
 }
 
+// begin marks that the scenario's event comes next.
+func (e env) begin() {
+	e.Helper()
+	e.story.began = time.Now()
+	e.mark("begin")
+}
+
 func (e env) cueScript(cue string, containers ...string) string {
 	var script strings.Builder
 	for _, name := range containers {
@@ -155,6 +162,30 @@ func (e env) wantHookFirst(name string) {
 	e.Helper()
 	e.wantCount(1, "hook", name)
 	e.wantAtLeast(name+": hook's end to signal", e.at(name, "term")-e.at(name, "hookdone"), 0)
+}
+
+// wantBothHooks checks that the command of sameHooks ran to its end twice: before the event, and then before the signal.
+func (e env) wantBothHooks(name string) {
+	e.Helper()
+	e.wantCount(2, "hook", name)
+	runs := e.record().Of(name, "hookdone")
+	if len(runs) != 2 {
+		e.Fatalf("%s finished %d hooks, want 2", name, len(runs))
+	}
+	e.wantAtLeast(name+": postStart's end to the request", e.began()-runs[0].At, 0)
+	e.wantAtLeast(name+": request to preStop's end", runs[1].At-e.began(), 0)
+	e.wantAtLeast(name+": preStop's end to signal", e.at(name, "term")-runs[1].At, 0)
+}
+
+// awaitDrain waits until each container has been draining for this many seconds.
+func (e env) awaitDrain(seconds float64, containers ...string) {
+	e.Helper()
+	for _, name := range containers {
+		e.eventually(name+" to drain", func() error {
+			drained := float64(e.count(name, "alive")) * beat
+			return unless(drained >= seconds, "it has for %.1f s of %.1f s", drained, seconds)
+		})
+	}
 }
 
 // wantKilledAt checks that the container was killed this many seconds into its termination. Each bound is measured

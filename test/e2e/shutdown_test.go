@@ -13,10 +13,13 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/lastout/lastout/test/e2e/internal/judge"
 )
 
-func TestPowerOff(t *testing.T) {
-	e := setup(t, gateOff)
+func TestPowerOff(t *testing.T) { besideStock(t, gateOff, powerOffOfABusyNode) }
+
+func powerOffOfABusyNode(e env) {
 	e.logindDelay("/usr/lib/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf", "30")
 	workloads := []*pod{
 		e.bare(e.mesh("mesh", "drain=8")),
@@ -34,16 +37,15 @@ func TestPowerOff(t *testing.T) {
 		e.controlPlane("etcd", ""),
 	}
 	all := slices.Concat(workloads, cluster, late)
-	e.waitRunning(all...)
+	e.waitRunning(slices.Concat(all, e.startFinishingJobs())...)
 
-	e.run("restarting and stopping the daemon touches no container", func(e env) {
-		e.product(restartDaemon + "; systemctl stop lastout; systemctl start lastout")
+	e.withLastout("restarting and stopping the daemon touches no container", func(e env) {
+		e.sh(restartDaemon + "; systemctl stop lastout; systemctl start lastout")
 		e.waitEnforced()
 		e.waitRunning(all...)
 		e.wantUntouched(containersOf(all...)...)
 	})
-	e.run("the full budget is granted despite unattended-upgrades", func(e env) {
-		e.needProduct()
+	e.withLastout("the full budget is granted despite unattended-upgrades", func(e env) {
 		e.waitStatus("the whole of node.grace", func(s status) bool {
 			return s.Lock.GrantedSeconds >= s.Lock.NeededSeconds && !s.has("delay-capped", "")
 		})
@@ -57,14 +59,13 @@ func TestPowerOff(t *testing.T) {
 	})
 
 	e.prepareClusterPods()
-	e.mark("begin")
-	e.must(e.node.PressButton())
-	e.run("the endpoint goes while the app drains", wantEndpointWithdrawn)
+	e.finishJobsAndPressButton()
+	e.improves("the endpoint goes while the app drains", wantEndpointWithdrawn)
 	e.waitOff()
 
-	e.run("the proxy is signalled after the app's exit", func(e env) { e.wantDrained("mesh/app", "mesh/istio-proxy") })
-	e.run("nothing restarts", func(e env) { e.wantCount(1, "start", containersOf(all...)...) })
-	e.run("power-off follows the last exit", func(e env) {
+	e.improves("the proxy is signalled after the app's exit", func(e env) { e.wantDrained("mesh/app", "mesh/istio-proxy") })
+	e.withLastout("nothing restarts", func(e env) { e.wantCount(1, "start", containersOf(all...)...) })
+	e.improves("power-off follows the last exit", func(e env) {
 		var last float64
 		for _, name := range containersOf(all...) {
 			last = max(last, e.end(name))
@@ -72,40 +73,41 @@ func TestPowerOff(t *testing.T) {
 		e.wantAtLeast("last exit to release", e.released()-last, 0)
 		e.wantAtMost("last exit to release", e.released()-last, 2*slack)
 	})
-	e.run("annotated sidecars stop in order and native ones in reverse", func(e env) {
+	e.improves("annotated sidecars stop in order and native ones in reverse", func(e env) {
 		e.wantDrained("tiers/app", "tiers/logs", "tiers/proxy", "tiers/second", "tiers/first")
 	})
-	e.run("a quick pod does not wait for a slow one", func(e env) {
+	e.withLastout("a quick pod does not wait for a slow one", func(e env) {
 		e.wantAtLeast("quick pod's sidecar to slow pod's exit", e.end("web/app")-e.at("tiers/logs", "term"), 0)
 	})
-	e.run("each kind of hook runs once before the signal", func(e env) {
+	e.improves("each kind of hook runs once before the signal", func(e env) {
 		e.wantHookFirst("hooks/exec")
 		e.wantHookFirst("hooks/http")
 		e.wantAtLeast("request to signal after a sleep hook", e.at("hooks/sleep", "term")-e.began(), 4)
 	})
-	e.run("a hook that fails does not stop the sequence", func(e env) {
+	e.improves("a hook that fails does not stop the sequence", func(e env) {
 		e.wantHookFirst("hooks/failing")
 		for _, app := range []string{"exec", "http", "sleep", "failing"} {
 			e.wantDrained("hooks/"+app, "hooks/istio-proxy")
 		}
 	})
-	e.run("a hook that hangs does not stop the sequence", func(e env) {
+	e.improves("a hook that hangs does not stop the sequence", func(e env) {
 		e.wantCount(1, "hook", "hang/app")
 		e.wantOrder("hang/app", "hang/istio-proxy")
 		e.wantCount(1, "exit", "hang/istio-proxy")
 	})
-	e.run("a DaemonSet's agent stops after every workload", func(e env) {
+	e.improves("a DaemonSet's agent stops after every workload", func(e env) {
 		for _, name := range containersOf(slices.Concat(workloads, cluster)...) {
 			e.wantOrder(name, "logs/agent")
 		}
 	})
-	e.run("critical pods stop last, and etcd after the API server", func(e env) {
+	e.improves("critical pods stop last, and etcd after the API server", func(e env) {
 		e.wantDrained("logs/agent", "network/agent")
 		e.wantDrained("logs/agent", "kube-apiserver/kube-apiserver", "etcd/etcd")
 	})
 
 	e.boot()
 	e.wantClusterPodsBack(all)
+	e.wantJobsCompleteAfterBoot("finished", "finished-mesh")
 }
 
 // TestReserveAtPowerOff has the node to itself: the sidecar has 2 s to spare, and on a busy
@@ -123,6 +125,17 @@ func TestReserveAtPowerOff(t *testing.T) {
 		e.end("reserve/app")-e.began(), e.at("reserve/istio-proxy", "term")-e.end("reserve/app"))
 }
 
+func TestSameCommandInBothHooksAtPowerOff(t *testing.T) {
+	long(t)
+	besideStock(t, gateOn, func(e env) {
+		e.start(e.sameHookPods()...)
+		e.powerOff("systemctl poweroff")
+		e.waitOff()
+		e.improves("each hook runs once, in order", wantSameHooksRan)
+		e.wantSameHookPodsOrdered()
+	})
+}
+
 func TestPowerOffThroughTheGate(t *testing.T) {
 	long(t)
 	e := setup(t, gateOn)
@@ -133,7 +146,7 @@ func TestPowerOffThroughTheGate(t *testing.T) {
 	e.run("the endpoint goes while the app drains", wantEndpointWithdrawn)
 	e.waitOff()
 	e.run("the order holds", func(e env) { e.wantDrained("mesh/app", "mesh/istio-proxy", "etcd/etcd") })
-	e.run("nothing restarts", func(e env) { e.wantCount(1, "start", containersOf(all...)...) })
+	e.withLastout("nothing restarts", func(e env) { e.wantCount(1, "start", containersOf(all...)...) })
 	e.boot()
 	e.wantClusterPodsBack(all)
 }
@@ -146,7 +159,7 @@ func (e env) startClusterPods() []*pod {
 		ObjectMeta: web.meta(),
 		Spec:       corev1.ServiceSpec{Selector: web.Labels, Ports: []corev1.ServicePort{{Port: httpPort}}},
 	})
-	return []*pod{e.deployment(web), e.job(e.pod("job").with("app", ""), corev1.RestartPolicyNever, 3)}
+	return []*pod{e.deployment(web), e.job(e.pod("job").with("app", ""), never, 3)}
 }
 
 func (e env) prepareClusterPods() {
@@ -191,7 +204,7 @@ func (e env) wantClusterPodsBack(all []*pod) {
 		var list corev1.PodList
 		e.must(e.node.API(http.MethodGet, "/api/v1/pods", nil, &list))
 		for _, p := range list.Items {
-			if ended := p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded; ended && p.Labels["app"] != "job" {
+			if ended := p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded; ended && p.Labels[batchv1.JobNameLabel] == "" {
 				e.Errorf("pod %s/%s is left %s", p.Namespace, p.Name, p.Status.Phase)
 			}
 		}
@@ -203,9 +216,9 @@ func (e env) wantClusterPodsBack(all []*pod) {
 			return unless(data == "kept\n", "it holds %q (error: %v)", data, err)
 		})
 	})
-	e.run("an interrupted Job is not complete and runs again", func(e env) {
+	e.withLastout("an interrupted Job is not complete and runs again", func(e env) {
 		e.eventually("the Job to run again", func() error {
-			if e.jobIs("job", batchv1.JobComplete) {
+			if e.jobResult("job") == judge.Complete {
 				e.Fatal("the Job counts as complete")
 			}
 			return unless(e.count("job/app#2", "start") > 0, "it has not")

@@ -11,19 +11,13 @@ import (
 // TestOldContainerd repeats the gate's scenarios on containerd 1.6. It needs its own machine, so its file sorts last.
 func TestOldContainerd(t *testing.T) {
 	long(t)
-	fault := killDaemon
-	if stock {
-		fault = "true"
-	}
-	for _, scenario := range []struct {
-		name string
-		run  func(env)
-	}{
-		{"passes calls through", gatePassesCallsThrough},
-		{"deletion", deletion},
-		{"sidecar restart", sidecarRestart},
-		{"kill -9", func(e env) { deletionSurvives(e, fault) }},
-	} {
-		t.Run(scenario.name, func(t *testing.T) { scenario.run(setupOn(t, vm.Options{OldContainerd: true}, gateOn)) })
-	}
+	old := site{options: vm.Options{OldContainerd: true}, gate: gateOn}
+	t.Run("passes calls through", func(t *testing.T) { gatePassesCallsThrough(setupOn(t, old)) })
+	t.Run("sidecar restart", func(t *testing.T) { sidecarRestart(setupOn(t, old)) })
+	t.Run("kill -9", func(t *testing.T) {
+		e := setupOn(t, old)
+		e.needProduct()
+		deletionSurvives(e, killDaemon)
+	})
+	t.Run("deletion", func(t *testing.T) { besideStockOn(t, old, deletion) })
 }

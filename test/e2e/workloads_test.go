@@ -80,7 +80,7 @@ func (e env) statefulSet(p *pod) *pod {
 }
 
 func (e env) job(p *pod, restart corev1.RestartPolicy, retries int32) *pod {
-	p.Spec.RestartPolicy = restart
+	p.Spec.RestartPolicy, p.Job = restart, true
 	e.create("jobs", batchv1.Job{ObjectMeta: p.meta(), Spec: batchv1.JobSpec{BackoffLimit: &retries, Template: p.template()}})
 	return p
 }
@@ -166,8 +166,13 @@ func (e env) delete(pods ...string) {
 	}
 }
 
-func (e env) deleteWithGrace(name string, seconds int) {
+func (e env) deleteWithGrace(name string, seconds int64) {
 	e.Helper()
+	for _, p := range e.story.pods {
+		if p.Name == name {
+			p.DeletionGracePeriodSeconds = &seconds // for the judge
+		}
+	}
 	e.must(e.node.API(http.MethodDelete, e.path(fmt.Sprintf("pods/%s?gracePeriodSeconds=%d", name, seconds)), nil, nil))
 }
 
