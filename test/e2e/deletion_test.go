@@ -28,7 +28,6 @@ func deletion(e env) {
 		e.bare(p)
 	}
 	e.waitRunning(append(pods, rollout)...)
-	old := e.onlyPod("rollout").Name
 
 	// The pods with deadlines go first, while the node is quiet enough to keep them.
 	e.begin()
@@ -38,13 +37,16 @@ func deletion(e env) {
 	e.waitGone("both", "short", "reserve", "native", "plain", "tuned")
 
 	e.mark("second-round")
-	deleted := []string{"delete", "sleep", "http", "exec", "deferred"}
-	e.delete(deleted...)
+	e.delete("delete", "sleep", "http", "exec", "deferred")
 	e.evict("evict")
-	e.await("exit", "http/app", "exec/app", "deferred/vault-agent")
+	// The record is asked and not the API, which hears of exits minutes late once containerd has fallen behind.
+	e.await("exit", "deferred/app", "deferred/vault-agent")
+	for _, name := range []string{"delete", "evict", "sleep", "http", "exec"} {
+		e.await("exit", name+"/app", name+"/istio-proxy")
+	}
 	// Starting a pod beside all those stops would overload an emulated containerd.
 	e.patch("deployments/rollout", `{"spec":{"template":{"metadata":{"annotations":{"revision":"2"}}}}}`)
-	e.waitGone(append(deleted, "evict", old)...)
+	e.await("exit", "rollout/app#1", "rollout/istio-proxy#1")
 
 	e.improves("delete", func(e env) { e.wantDrained("delete/app", "delete/istio-proxy") })
 	e.improves("eviction", func(e env) { e.wantDrained("evict/app", "evict/istio-proxy") })
