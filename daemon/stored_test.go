@@ -22,21 +22,24 @@ import (
 )
 
 // The samples are what version 1 wrote. Never change them: nodes have such files.
+// v1-added has the files and optional fields that came after its first release.
 func TestEverySampleIsReadWhole(t *testing.T) {
 	copiers := map[string]func(from, to *store.Dir, name string) error{
-		"run/clock":              copyAs[time.Duration],
-		"run/specs":              copyAs[[]shutdown.Pod],
-		"run/report-":            copyAs[history.Entry],
-		"run/node-shutdown":      copyAs[decide.NodeRecord],
-		"run/stop-":              copyAs[shutdown.Termination],
-		"run/ledger":             copyAs[map[string]decide.Record],
-		"state/exit-codes":       copyAs[map[string]map[string]decide.Ruling],
-		"state/node-shutdown":    copyAs[node.StoredReport],
-		"state/cordon":           copyAs[bool],
-		"state/last-good-config": copyAs[[]byte],
+		"v1-added/run/clock":        copyAs[time.Duration],
+		"v1-added/run/specs":        copyAs[[]shutdown.Pod],
+		"v1-added/run/stop-":        copyAs[shutdown.Termination],
+		"v1/run/specs":              copyAs[[]shutdown.Pod],
+		"v1/run/report-":            copyAs[history.Entry],
+		"v1/run/node-shutdown":      copyAs[decide.NodeRecord],
+		"v1/run/stop-":              copyAs[shutdown.Termination],
+		"v1/run/ledger":             copyAs[map[string]decide.Record],
+		"v1/state/exit-codes":       copyAs[map[string]map[string]decide.Ruling],
+		"v1/state/node-shutdown":    copyAs[node.StoredReport],
+		"v1/state/cordon":           copyAs[bool],
+		"v1/state/last-good-config": copyAs[[]byte],
 	}
 	for prefix, copier := range copiers {
-		dir, prefix := filepath.Split("testdata/v1/" + prefix)
+		dir, prefix := filepath.Split("testdata/" + prefix)
 		from, out := store.Volatile(dir), t.TempDir()
 		if len(from.Names(prefix)) == 0 {
 			t.Errorf("%s has no sample of %s", dir, prefix)
@@ -78,7 +81,7 @@ func readJSON(t *testing.T, path string) (doc map[string]any) {
 
 // FuzzStoredState reads a file as each kind of document, and uses whatever decodes.
 func FuzzStoredState(f *testing.F) {
-	files, _ := filepath.Glob("testdata/v1/*/*.json") // the pattern is valid
+	files, _ := filepath.Glob("testdata/*/*/*.json") // the pattern is valid
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		if err != nil {

@@ -41,7 +41,7 @@ func TestADeadlineOutlastsAnUpgradeASuspendAndARestart(t *testing.T) {
 
 func TestTheSampleIsRead(t *testing.T) {
 	m := &machine{awake: time.Minute, suspended: time.Hour}
-	if got := open(store.Volatile("../../testdata/v1/run"), quiet, m.read)(); got != 150*time.Second {
+	if got := open(store.Volatile("../../testdata/v1-added/run"), quiet, m.read)(); got != 150*time.Second {
 		t.Errorf("the clock reads %v, want 2m30s", got)
 	}
 }
