@@ -31,7 +31,7 @@ func stop(name string, driver shutdown.Driver, grace time.Duration, events ...st
 	for _, c := range []string{"app", "proxy"} {
 		pod.Containers = append(pod.Containers, shutdown.Container{Name: c, Instance: shutdown.Instance{ID: c, State: shutdown.Running}})
 	}
-	t := shutdown.Begin(shutdown.Policy{}.Plan(pod), shutdown.TriggerNode, driver, start)
+	t := shutdown.Begin(shutdown.Policy{KillAppsForReserve: name != "overtime"}.Plan(pod), shutdown.TriggerNode, driver, start)
 	for _, event := range events {
 		f := strings.SplitN(event+" ", " ", 4)
 		seconds, _ := strconv.ParseFloat(f[0], 64)
@@ -61,6 +61,8 @@ func TestGolden(t *testing.T) {
 		"drained": timeline(drained()),
 		"killed":  timeline(killed()),
 		"quick":   timeline(stop("quick", shutdown.Lastout, time.Hour, "0 signalled app", "1.2 exited app 0", "1.2 signalled proxy", "1.5 exited proxy 0")),
+		"overtime": timeline(stop("overtime", shutdown.Lastout, 20*time.Second,
+			"0 signalled app", "20 left app", "22 exited app 0", "22 signalled proxy", "35 exited proxy 0")),
 		"observed": timeline(stop("observed", shutdown.Observer, 30*time.Second,
 			"0.2 exited proxy 0", "30.4 exited app 137")),
 		"hostile": timeline(stop("a\x1b[2J\u202eb", shutdown.Lastout, 30*time.Second,

@@ -31,8 +31,12 @@ func Timeline(t control.Termination, style Style) string {
 	if !t.Finished {
 		took = "unfinished after"
 	}
+	allowed := Seconds(t.GraceSeconds)
+	if t.OvertimeSeconds > 0 && t.End.After(t.Deadline) {
+		allowed += " and " + Seconds(t.OvertimeSeconds) + " of overtime"
+	}
 	fmt.Fprintf(&b, "%s: %s\n  %s, %s %s of %s\n", Escape(t.Namespace+"/"+t.Name), why,
-		t.Start.UTC().Format(timeFormat), took, Seconds(t.TookSeconds), Seconds(t.GraceSeconds))
+		t.Start.UTC().Format(timeFormat), took, Seconds(t.TookSeconds), allowed)
 
 	nameWidth := 0
 	for _, c := range t.Containers {
@@ -115,6 +119,8 @@ func notes(t control.Termination) []string {
 			note = "the preStop hook of " + e.Container + " failed"
 		case shutdown.DrainFailed:
 			note = "the drain action of " + e.Container + " failed"
+		case shutdown.Left:
+			note = e.Container + " got SIGTERM in place of SIGKILL, and was left to systemd"
 		case shutdown.RestartFailed:
 			note = e.Container + " could not be started again"
 		case shutdown.Interrupted:
