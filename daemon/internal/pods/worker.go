@@ -84,6 +84,9 @@ func (w *worker) feed(work context.Context, in decide.Input) {
 	if work.Err() == nil {
 		w.apply(in)
 	}
+	if ended, ok := in.(decide.CallEnded); ok {
+		delete(w.callers, ended.Call) // it may have hung up unanswered
+	}
 }
 
 func (w *worker) step(in decide.Input) { w.feed(w.Group, in) }
