@@ -91,7 +91,9 @@ func (t *Termination) noteGrace(now time.Time, call Call) {
 	}
 	switch {
 	case given < t.Plan.Grace-slack && t.Driver != Lastout:
-		t.Given = given
+		if t.Guess || t.Given == 0 || given < t.Given {
+			t.Given = given
+		}
 	case t.Guess:
 		t.Given = 0 // that was a probe's own grace
 	}

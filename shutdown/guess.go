@@ -33,6 +33,9 @@ func (s *moment) released(c *progress, asked time.Time) bool {
 	if !slices.ContainsFunc(s.all, func(o *progress) bool { return o.Tier < c.Tier && o.awaited() }) || !s.Plan.NeedsOrder() || s.brief() {
 		return true
 	}
+	if s.Given > 0 && !s.Deadline.After(asked.Add(Floor)) {
+		return true // a hook hid how little time the kubelet gives
+	}
 	until := asked.Add(evidenceWait)
 	if (c.StopsAlone || s.Plan.Blind) && !s.Expected {
 		return s.reached(until)
