@@ -18,6 +18,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lastout/lastout/internal/cgroup"
+	"github.com/lastout/lastout/shutdown"
 )
 
 // killWait is how long a kill through the kernel gets before the runtime is asked too.
@@ -59,6 +60,13 @@ func (c *Client) inSight(id string) (Signaller, Process, syscall.Signal, error) 
 		return nil, Process{}, 0, errOutOfSight
 	}
 	return k, Process{ContainerID: id, PID: in.pid, Cgroup: in.cgroup}, in.stopSignal, nil
+}
+
+// Located reports whether the runtime has described an instance, which a signal
+// through the kernel needs.
+func (c *Client) Located(id string) bool {
+	in, _ := c.known.instance(id)
+	return in.pid != 0 || in.opaque || in.state != shutdown.Absent
 }
 
 // Send signals an instance's first process through the kernel.

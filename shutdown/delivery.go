@@ -55,7 +55,7 @@ func (s *moment) enforce(c *progress, killAt time.Time, why func() string) {
 	runtimeWill := !d.RuntimeKills.IsZero() && d.RuntimeKills.Before(killAt.Add(1500*time.Millisecond))
 	switch {
 	case s.Gentle || runtimeWill || s.pending(c.id) || d.Terminating || !c.killed.IsZero() || !c.left.IsZero():
-	case !s.reached(killAt):
+	case !s.reached(later(killAt, s.NoKillBefore)):
 	case s.PowerOff && !d.Whole:
 		s.act(Terminate, c, "")
 	default:
@@ -67,7 +67,11 @@ func (s *moment) enforce(c *progress, killAt time.Time, why func() string) {
 // runtime, because its signal went through the kernel.
 func (s *moment) owedKill(c *progress) {
 	if c.running() && s.Deliveries[c.id].Direct && !c.stopAsked.IsZero() {
-		grace := max(Floor, s.Deadline.Sub(c.stopAsked))
-		s.enforce(c, s.arrived(c).Add(grace), func() string { return "the pod's grace" })
+		s.enforce(c, s.arrived(c).Add(s.askedGrace(c)), func() string { return "the pod's grace" })
 	}
+}
+
+// askedGrace is the time that the kubelet's call gave a container.
+func (s *moment) askedGrace(c *progress) time.Duration {
+	return max(Floor, s.Deadline.Sub(c.stopAsked))
 }

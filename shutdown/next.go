@@ -103,7 +103,7 @@ func (s *moment) end() time.Time {
 			case c.signalled.IsZero():
 				end = later(end, s.sc.horizon.Add(Floor+patience))
 			default:
-				end = later(end, later(s.killTime(c, i), later(s.sc.graceEnd.Add(Floor), s.Deliveries[c.id].RuntimeKills)).Add(patience))
+				end = later(end, later(later(s.killTime(c, i), s.NoKillBefore), later(s.sc.graceEnd.Add(Floor), s.Deliveries[c.id].RuntimeKills)).Add(patience))
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package shutdown
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -76,7 +77,9 @@ func shares(tiers int, end time.Time, stretch time.Duration) []time.Time {
 func (t *Termination) brief() bool { return t.Plan.Grace <= Floor || t.Given > 0 && t.Given <= Floor }
 
 // began is when the grace began. A termination that was given its grace afresh is older.
-func (t *Termination) began() time.Time { return later(t.Start, t.Deadline.Add(-t.Plan.Grace)) }
+func (t *Termination) began() time.Time {
+	return later(t.Start, t.Deadline.Add(-max(t.Plan.Grace, Floor)))
+}
 
 // held is how much later than on a stock node a container has had its signal, so far.
 func (s *moment) held(c *progress) time.Duration {
@@ -96,7 +99,10 @@ func (s *moment) held(c *progress) time.Duration {
 	}
 	due := s.began()
 	switch {
-	case hookIsOurs || c.Kind == Native && c.PreStop == nil:
+	case hookIsOurs:
+		// A hook that the gate cannot see began before the termination did.
+		due = earlier(due, s.Deadline.Add(-cmp.Or(s.Given, s.Plan.Grace)))
+	case c.Kind == Native && c.PreStop == nil:
 	case !c.stopAsked.IsZero() && c.hookRuns <= 1 && !c.Deferred && c.Kind != Native && !c.hookEnd.After(c.stopAsked):
 		due = later(due, c.stopAsked)
 	case c.hasHook(HookSleep):
@@ -210,7 +216,11 @@ func (t *Termination) KillTime(now time.Time, id string) time.Time {
 	s := t.at(now)
 	for i, tier := range s.tiers {
 		for _, c := range tier {
-			if c.id == id {
+			switch {
+			case c.id != id:
+			case t.Guess && !c.stopAsked.IsZero():
+				return now.Add(s.askedGrace(c))
+			default:
 				return s.killTime(c, i)
 			}
 		}

@@ -127,6 +127,8 @@ type Termination struct {
 	Stalled map[string]bool `json:"-"`
 	// Expected is set if there is reason to think that a guess is right.
 	Expected bool `json:"-"`
+	// NoKillBefore gives a restarted daemon the time to learn of a power-off, which changes what a deadline brings.
+	NoKillBefore time.Time `json:"-"`
 	// Gentle forbids SIGKILL.
 	Gentle bool `json:"gentle,omitempty"`
 	// Revivable names the sidecars that can be started again if they crash.

@@ -52,7 +52,11 @@ type Signal struct {
 }
 
 // Spread sends the stop signal to every process, if the first has had it and has no handler.
-type Spread struct{ ID string }
+type Spread struct {
+	ID string
+	// Terminate adds a [Terminate], for an instance that the runtime would kill without one.
+	Terminate bool
+}
 
 // Terminate sends SIGTERM to the processes that the stop signal did not bring one.
 type Terminate struct{ ID string }
@@ -86,6 +90,8 @@ type ReadCode struct {
 	ID       string
 	Within   time.Duration
 	IfExited bool
+	// Lag, if set, is how long after the runtime first answers it may still report an earlier exit.
+	Lag time.Duration
 }
 
 // Revive starts a sidecar again from the kubelet's request, for the Nth time in this termination.

@@ -42,6 +42,8 @@ type Pod struct {
 	recipes   map[string]Created // by container name
 	// lastGuess is the latest termination, if it ended with no evidence for it.
 	lastGuess *shutdown.Termination
+	// appsEnded is when a Job's apps were done, if they are.
+	appsEnded time.Time
 	// What has been said once, and is not said again.
 	warnings            []shutdown.Warning
 	saidStuck, wasTimed bool

@@ -62,6 +62,10 @@ type call struct {
 }
 
 func (p *Pod) callArrived(in Call) {
+	if p.stop == nil && p.leftToSystemd(in) {
+		p.do(Reply{in.ID, ShuttingDown})
+		return
+	}
 	var taken *call
 	switch in.Kind {
 	case CallStop, CallExec:
@@ -275,6 +279,9 @@ func (p *Pod) reviewCalls(over bool) {
 		hook, sandbox := c.Kind == CallExec, c.Kind == CallStopSandbox
 		switch {
 		case c.answered:
+		case over && p.leftToSystemd(c.Call):
+			c.answered = true
+			p.do(Reply{c.ID, ShuttingDown})
 		case c.passes, over && !hook, sandbox && !p.rules.Active:
 			p.forward(c)
 		case !sandbox && t.Driver == shutdown.Observer && (hook || !t.Deliveries[c.Target].Direct):

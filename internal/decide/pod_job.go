@@ -2,10 +2,15 @@ package decide
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/lastout/lastout/shutdown"
 )
+
+// recentEnd is how long ago the runtime may say that an app ended, and be believed.
+const recentEnd = 5 * time.Second
 
 // finishJob stops the sidecars of a pod whose apps are done.
 func (p *Pod) finishJob() {
@@ -14,7 +19,7 @@ func (p *Pod) finishJob() {
 		return
 	}
 	gated := p.rules.Gated
-	end := shutdown.FinishJob(p.pod, p.plan, gated, p.now.Add(p.toWall), p.record.JobStops)
+	end := shutdown.FinishJob(p.withSteadyEnd(), p.plan, gated, p.now.Add(p.toWall), p.record.JobStops)
 	p.reached(p.now.Add(end.Retry))
 	remedy := "Run `lastout gate enable` on the node, or name them in lastout/sidecars if they exit 0 on SIGTERM"
 	switch {
@@ -45,6 +50,38 @@ func (p *Pod) finishJob() {
 	p.stop.Gentle, p.stop.Revivable = !gated, nil
 }
 
+// withSteadyEnd returns the pod with the time at which its apps ended taken from the
+// monotonic clock, so that setting the time cuts no sidecar's settling short. The
+// runtime's word counts only if it is recent.
+func (p *Pod) withSteadyEnd() shutdown.Pod {
+	pod := p.pod
+	if !shutdown.AppsDone(pod, p.plan) {
+		p.appsEnded = time.Time{}
+		return pod
+	}
+	pod.Containers = slices.Clone(pod.Containers)
+	var apps []*shutdown.Container
+	var last time.Time
+	for i, c := range pod.Containers {
+		if m, ok := p.plan.Member(c.Name); ok && m.Role == shutdown.App {
+			apps = append(apps, &pod.Containers[i])
+			if c.FinishedAt.After(last) {
+				last = c.FinishedAt
+			}
+		}
+	}
+	if p.appsEnded.IsZero() {
+		p.appsEnded = p.now
+		if ago := p.now.Add(p.toWall).Sub(last); ago > 0 && ago < recentEnd {
+			p.appsEnded = p.now.Add(-ago)
+		}
+	}
+	for _, app := range apps {
+		app.FinishedAt = p.appsEnded.Add(p.toWall)
+	}
+	return pod
+}
+
 // excuse keeps the exit that lastout is about to cause from failing a finished Job.
 func (p *Pod) excuse(id string) {
 	if t := p.stop; t.Trigger == shutdown.TriggerJob && !t.Gentle && p.record.Rulings[id] == "" {
@@ -69,15 +106,34 @@ func (p *Pod) rerunsAfterBoot() bool {
 // ruleOnExits notes, before a wave stops a run-to-completion pod, what its exit
 // codes will mean: finished work stays finished, and unfinished work is no success.
 func (p *Pod) ruleOnExits() {
-	done := shutdown.AppsDone(p.pod, p.plan)
+	// With the runtime away, only the kernel may have told of the apps' exits. Under
+	// the policy Never they are done whatever their codes; under another nobody knows.
+	unread := p.appsGoneUnread()
+	done := shutdown.AppsDone(p.pod, p.plan) || unread && p.pod.RestartPolicy == shutdown.RestartNever
 	for _, m := range p.plan.Members {
 		switch {
 		case m.ID == "" || m.Kind == shutdown.Ephemeral:
 		case done && m.Role == shutdown.Sidecar:
 			p.editRecord().Rulings[m.ID] = Excused
 		// The kubelet does not start a container again that exited 0, though the app needs it.
-		case !done && (m.Role == shutdown.App || p.rerunsAfterBoot() && m.Kind != shutdown.Native):
-			p.editRecord().Rulings[m.ID] = Interrupted
+		case !done && !unread && (m.Role == shutdown.App || p.rerunsAfterBoot() && m.Kind != shutdown.Native):
+			record := p.editRecord()
+			record.Rulings[m.ID], record.Rerun = Interrupted, p.rerunsAfterBoot()
 		}
 	}
+}
+
+// appsGoneUnread reports whether every app has exited, and a code is still unknown.
+func (p *Pod) appsGoneUnread() (unread bool) {
+	for _, m := range p.plan.Members {
+		c, _ := p.pod.Container(m.Name)
+		switch {
+		case m.Role != shutdown.App || m.Kind == shutdown.Ephemeral:
+		case c.State != shutdown.Stopped:
+			return false
+		case c.ExitCode == nil:
+			unread = true
+		}
+	}
+	return unread
 }

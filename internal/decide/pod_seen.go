@@ -15,6 +15,10 @@ type instance struct {
 	code   *int32
 	// spent is set once it has been through a termination, and so has had its time.
 	spent bool
+	// signalled is set if it had its stop signal through the kernel then, and whole if every process had SIGTERM.
+	signalled, whole bool
+	// left is set once it has been left to systemd.
+	left bool
 	// running is its container's name while its end is yet to be counted.
 	running string
 	// pastStart is set once an exec in it can no longer be its postStart hook.

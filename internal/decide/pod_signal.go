@@ -30,6 +30,8 @@ type sending struct {
 	// first and last are when the runtime was asked for the signal.
 	first, last             time.Time
 	confirming, triedKernel bool
+	// spread is set once the signal has been sent as systemd would send it.
+	spread bool
 	// retryAt, if set, is when to repeat a call that failed, and kill says that it was a kill.
 	retryAt time.Time
 	kill    bool
@@ -62,9 +64,10 @@ func (p *Pod) signal(a shutdown.Action) {
 }
 
 func (p *Pod) signalDirectly(id string) {
-	p.sending(id).triedKernel = true
+	s := p.sending(id)
+	s.triedKernel, s.spread = true, p.stop.PowerOff || p.rules.Closed()
 	p.stop.Deliver(id, func(d *shutdown.Delivery) { *d = shutdown.Delivery{Direct: true} })
-	p.do(Signal{ID: id, AsSystemd: p.stop.PowerOff || p.rules.Closed()})
+	p.do(Signal{ID: id, AsSystemd: s.spread})
 }
 
 func (p *Pod) signalled(in Signalled) {
@@ -152,6 +155,10 @@ func (p *Pod) runtimeAnswered(in RuntimeAnswered) {
 			d.RuntimeKills = d.RuntimeKills.Add(d.Arrived.Sub(s.last))
 		}
 	})
+	if p.stop.PowerOff && !p.opaque() && !p.stop.Deliveries[in.ID].Whole {
+		s.spread = true
+		p.do(Spread{ID: in.ID, Terminate: true})
+	}
 }
 
 // resumeSignals repeats what the last daemon may have recorded and not done.
@@ -174,6 +181,18 @@ func (p *Pod) resumeSignals() {
 	}
 }
 
+// inheritSignals keeps a termination from repeating what one that gave up has sent
+// through the kernel. The runtime knows nothing of those signals.
+func (p *Pod) inheritSignals() {
+	t := p.stop
+	for _, live := range t.Live() {
+		if in := p.instances[live.ID]; in != nil && in.signalled && !live.Signalled {
+			t.Record(p.now, shutdown.Signalled, live.Container, "it had its signal in an earlier stop")
+			t.Deliver(live.ID, func(d *shutdown.Delivery) { *d = shutdown.Delivery{Direct: true, Arrived: p.now, Whole: in.whole} })
+		}
+	}
+}
+
 // followSignals looks after the signals and kills that are with the runtime.
 func (p *Pod) followSignals() {
 	t := p.stop
@@ -189,7 +208,7 @@ func (p *Pod) followSignals() {
 			s.retryAt = time.Time{}
 		case !unsent:
 		// A stalled runtime may yet send its own, so only a power-off does not wait for it.
-		case (failed || t.PowerOff) && !s.triedKernel && p.reached(s.first.Add(runtimeAway)):
+		case (failed || t.PowerOff && s.confirming) && !s.triedKernel && p.reached(s.first.Add(runtimeAway)):
 			s.retryAt = time.Time{}
 			p.signalDirectly(id)
 		case failed:
@@ -201,14 +220,28 @@ func (p *Pod) followSignals() {
 	}
 }
 
-// spreadSignals makes up, at a power-off, for signals that went to a first process
-// alone: systemd would now signal every process.
-func (p *Pod) spreadSignals() {
-	for _, live := range p.stop.Live() {
-		if live.Signalled && !live.Killed && !p.stop.Deliveries[live.ID].Whole {
-			p.do(Spread{live.ID})
+// meetPowerOff makes up for signals that went to a first process alone, since
+// systemd would now signal every process.
+func (p *Pod) meetPowerOff(kubeletUp bool) {
+	t := p.stop
+	t.PowerOff = true
+	for _, live := range t.Live() {
+		d, s := t.Deliveries[live.ID], p.sending(live.ID)
+		if live.Signalled && !live.Killed && !d.Whole && !s.spread && !p.opaque() && (d.Direct || s.retryAt.IsZero()) {
+			s.spread = true
+			// containerd's kill ends with the kubelet's call, and CRI-O's does not.
+			p.do(Spread{ID: live.ID, Terminate: !d.Direct && (kubeletUp || p.rules.SerialStops)})
 		}
 	}
+}
+
+// leftToSystemd reports whether a call would have the runtime kill an instance
+// that was given SIGTERM in place of SIGKILL.
+func (p *Pod) leftToSystemd(in Call) bool {
+	return p.rules.Closed() && slices.ContainsFunc(p.pod.Containers, func(c shutdown.Container) bool {
+		known := p.instances[c.ID]
+		return known != nil && known.left && c.State == shutdown.Running && (in.Target == c.ID || in.Kind == CallStopSandbox)
+	})
 }
 
 // allReached notes that every process of an instance has had SIGTERM.
@@ -225,6 +258,7 @@ func (p *Pod) allReached(id string) {
 func (p *Pod) terminated(in Terminated) {
 	p.allReached(in.ID)
 	if name, _ := p.stop.Container(in.ID); in.Any {
+		p.instance(in.ID).left = true
 		p.stop.Record(p.now, shutdown.Left, name, "its time has run out, but not all of its processes had had SIGTERM")
 	}
 }

@@ -40,6 +40,7 @@ func (p *Pod) begin(t *shutdown.Termination) {
 	t.Revivable, _ = p.revivable(t.Plan)
 	t.Stalled, t.Resent = map[string]bool{}, map[string]time.Time{}
 	p.stop.Termination, p.stop.logged, p.lastGuess = t, len(t.Events), nil
+	p.inheritSignals()
 }
 
 // resume carries on with what an earlier daemon left.
@@ -54,6 +55,7 @@ func (p *Pod) resume(in Resumed) {
 	t := in.Stop.Shifted(0)
 	p.begin(t)
 	t.Interrupt(p.now, "the daemon restarted", true)
+	t.NoKillBefore = p.now.Add(shutdown.Floor)
 	p.resumeSignals()
 }
 
@@ -115,6 +117,10 @@ func (p *Pod) obeyRules() {
 		t.Plan.Reserve = shutdown.Reserve{}
 	default:
 		t.Driver = shutdown.Observer
+	}
+	// A stop that is under way does not wait for its wave.
+	if r.Closed() && t.Driver != shutdown.Observer {
+		p.meetPowerOff(r.Underway == shutdown.MethodEvict)
 	}
 }
 
@@ -212,7 +218,7 @@ func (p *Pod) codeRead(in CodeRead) {
 func (p *Pod) progress(over bool) Progress {
 	t := p.stop
 	t.saved = t.Shifted(0)
-	progress := Progress{Stop: t.saved, Fresh: t.saved.Events[t.logged:], Over: over, Rerun: p.rerunsAfterBoot()}
+	progress := Progress{Stop: t.saved, Fresh: t.saved.Events[t.logged:], Over: over, Rerun: p.record.Rerun || p.rerunsAfterBoot()}
 	t.logged = len(t.Events)
 	for _, m := range t.Plan.Members {
 		if p.record.Rulings[m.ID] == Interrupted {
@@ -254,6 +260,9 @@ func (p *Pod) spend(t *shutdown.Termination) {
 	}
 	for _, e := range t.Events {
 		p.instance(e.ID).spent = true
+	}
+	for id, d := range t.Deliveries {
+		p.instance(id).signalled, p.instance(id).whole = d.Direct && !d.Arrived.IsZero(), d.Whole
 	}
 	delete(p.instances, "")
 }

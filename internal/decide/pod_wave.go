@@ -7,8 +7,12 @@ import (
 	"github.com/lastout/lastout/shutdown"
 )
 
-// checkWait is how long a wave waits for the exit code of an app that has just finished.
-const checkWait = 3 * time.Second
+const (
+	// checkWait is how long a wave waits for the exit code of an app that has just finished.
+	checkWait = 3 * time.Second
+	// reportLag is how long after an exit a busy runtime reports it.
+	reportLag = 2 * time.Second
+)
 
 // wave is the pod's part in a node shutdown.
 type wave struct {
@@ -30,8 +34,13 @@ func (p *Pod) waveBegan(in WaveBegan) {
 		}
 	}
 	for _, c := range p.pod.Containers {
+		read := ReadCode{ID: c.ID, Within: checkWait, IfExited: true}
+		if c.Opaque {
+			// Only the runtime can tell, and only the runtime could signal it.
+			read.Lag, read.Within = reportLag, max(checkWait, in.MoveOn.Sub(p.now))
+		}
 		if p.wave.unchecked[c.ID] {
-			p.do(ReadCode{ID: c.ID, Within: checkWait, IfExited: true})
+			p.do(read)
 		}
 	}
 }
@@ -103,10 +112,7 @@ func (p *Pod) joinShutdown(kubeletUp bool, moveOn time.Time) {
 	}
 	t.Join(p.now, shutdown.TriggerNode)
 	t.Hurry(moveOn)
-	if !t.PowerOff {
-		t.PowerOff = true
-		p.spreadSignals()
-	}
+	p.meetPowerOff(kubeletUp)
 	p.updateStop()
 }
 

@@ -17,6 +17,8 @@ type Record struct {
 	// Rebuilding is the sandbox that waits to be stopped for a dead essential container.
 	Rebuilding string           `json:"rebuilding,omitempty"`
 	Backoff    shutdown.Backoff `json:"backoff,omitzero"`
+	// Rerun says that the interrupted work is to run again in this pod, which must not be failed.
+	Rerun bool `json:"rerun,omitempty"`
 }
 
 // editRecord returns the record for changing, and has it saved. Its maps are

@@ -19,7 +19,8 @@ type Rules struct {
 	Recovering bool
 	// KubeletGroup is how long the kubelet's own shutdown waits for a group of pods, or 0 if that is unknown.
 	KubeletGroup time.Duration
-	// SerialStops says that the runtime cannot shorten a stop of a Kata container, as under CRI-O.
+	// SerialStops says that the runtime cannot shorten a stop of a Kata container, and
+	// that a stop's kill outlives its call, as under CRI-O.
 	SerialStops bool
 	// OwnPod is the UID of the pod that the daemon runs in, if any.
 	OwnPod string

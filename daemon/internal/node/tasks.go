@@ -80,9 +80,10 @@ func (e *Executor) do(ctx context.Context, task decide.Do) error {
 			return e.API.PodNotReady(ctx, spec)
 		}
 	case decide.FailPod:
-		if known {
-			return e.API.FailPod(ctx, spec)
+		if !known {
+			return errors.New("the pod's spec is unknown")
 		}
+		return e.API.FailPod(ctx, spec)
 	case decide.Evict:
 		// A pod's volumes can be found only while it still has them.
 		mounted := e.Host.VolumesMounted([]string{task.UID})

@@ -18,6 +18,8 @@ const (
 	// glance is enough for the kernel to say that a process has gone.
 	glance      = 50 * time.Millisecond
 	runtimePoll = 100 * time.Millisecond
+	locateWait  = 500 * time.Millisecond
+	locatePoll  = 10 * time.Millisecond
 )
 
 func (w *worker) awaitRuntime(ctx context.Context) {
@@ -38,13 +40,41 @@ func (w *worker) runHook(ctx context.Context, e decide.RunHook) decide.Input {
 	return decide.HookEnded{Container: e.Container, Result: Result(w.Runtime.RunHook(ctx, e.Sandbox, e.ID, e.Hook))}
 }
 
-func (w *worker) signal(e decide.Signal) decide.Input {
+// locate waits for the runtime to say where an instance's processes are. A restarted
+// daemon resumes its terminations before it has asked, and while the runtime is away
+// there is no other way to the instance either.
+func (w *worker) locate(ctx context.Context, id string) {
+	if w.Runtime.Located(id) {
+		return
+	}
+	w.awaitRuntime(ctx)
+	w.Runtime.Poke()
+	ctx, cancel := context.WithTimeout(ctx, locateWait)
+	defer cancel()
+	for !w.Runtime.Located(id) && work.Sleep(ctx, locatePoll) {
+	}
+}
+
+func (w *worker) signal(ctx context.Context, e decide.Signal) decide.Input {
+	w.locate(ctx, e.ID)
+	if ctx.Err() != nil {
+		return nil
+	}
 	reach := cri.First
 	if e.AsSystemd {
 		reach = cri.Heard
 	}
 	whole, err := w.Runtime.SendStop(e.ID, reach)
 	return decide.Signalled{ID: e.ID, Sent: err == nil, Gone: errors.Is(err, os.ErrProcessDone), Whole: whole}
+}
+
+func (w *worker) spread(ctx context.Context, e decide.Spread) decide.Input {
+	w.locate(ctx, e.ID)
+	whole, err := w.Runtime.SendStop(e.ID, cri.Unheard)
+	if whole || err == nil && e.Terminate && w.Runtime.Terminate(e.ID) {
+		return decide.AllReached{ID: e.ID}
+	}
+	return nil
 }
 
 func (w *worker) stop(ctx context.Context, id string, timeout time.Duration) decide.Input {
@@ -59,7 +89,10 @@ func (w *worker) readCode(ctx context.Context, e decide.ReadCode) decide.Input {
 	ctx, cancel := context.WithTimeout(ctx, e.Within)
 	defer cancel()
 	if e.IfExited {
-		brief, cancel := context.WithTimeout(ctx, glance)
+		if e.Lag > 0 {
+			w.awaitRuntime(ctx)
+		}
+		brief, cancel := context.WithTimeout(ctx, max(glance, e.Lag))
 		defer cancel()
 		if w.Runtime.WaitExit(brief, e.ID) != nil {
 			return decide.CodeRead{ID: e.ID}

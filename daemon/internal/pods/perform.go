@@ -38,16 +38,14 @@ func (w *worker) perform(effect decide.Effect) {
 	case decide.RunHook:
 		w.start(w.work, func(ctx context.Context) decide.Input { return w.runHook(ctx, e) })
 	case decide.Signal:
-		w.start(w.work, func(context.Context) decide.Input { return w.signal(e) })
+		w.start(w.work, func(ctx context.Context) decide.Input { return w.signal(ctx, e) })
 	case decide.Spread:
-		w.start(w.work, func(context.Context) decide.Input {
-			if whole, _ := w.Runtime.SendStop(e.ID, cri.Unheard); whole {
-				return decide.AllReached(e)
-			}
-			return nil
-		})
+		w.start(w.work, func(ctx context.Context) decide.Input { return w.spread(ctx, e) })
 	case decide.Terminate:
-		w.start(w.work, func(context.Context) decide.Input { return decide.Terminated{ID: e.ID, Any: w.Runtime.Terminate(e.ID)} })
+		w.start(w.work, func(ctx context.Context) decide.Input {
+			w.locate(ctx, e.ID)
+			return decide.Terminated{ID: e.ID, Any: w.Runtime.Terminate(e.ID)}
+		})
 	case decide.AwaitRuntime:
 		w.start(w.work, func(ctx context.Context) decide.Input {
 			w.awaitRuntime(ctx)
@@ -60,7 +58,10 @@ func (w *worker) perform(effect decide.Effect) {
 	case decide.Stop:
 		w.start(w.work, func(ctx context.Context) decide.Input { return w.stop(ctx, e.ID, e.Timeout) })
 	case decide.Kill:
-		w.start(w.work, func(ctx context.Context) decide.Input { return w.stop(ctx, e.ID, 0) })
+		w.start(w.work, func(ctx context.Context) decide.Input {
+			w.locate(ctx, e.ID)
+			return w.stop(ctx, e.ID, 0)
+		})
 	case decide.RunDrain:
 		w.start(w.work, func(ctx context.Context) decide.Input {
 			return decide.DrainEnded{Container: e.Container, Result: Result(w.Runtime.RunDrain(ctx, e.Sandbox, e.ID, e.Drain))}
