@@ -47,7 +47,7 @@ e2e: deb release-deb
 	go test -tags e2e -count=1 -v -timeout 1h $(TESTFLAGS) ./test/e2e/
 
 e2e-full: deb release-deb rpm-amd64 dist/lastout-image-amd64.tar
-	LASTOUT_E2E_FULL=1 LASTOUT_SIM_RUNS=10000 go test -count=1 -timeout 1h $(TESTFLAGS) ./test/sim/
+	LASTOUT_E2E_FULL=1 LASTOUT_SIM_RUNS=10000 go test -C test/sim -count=1 -timeout 1h $(TESTFLAGS)
 	LASTOUT_E2E_FULL=1 go test -tags e2e -count=1 -v -timeout 5h $(TESTFLAGS) ./test/e2e/
 
 e2e-bench: deb

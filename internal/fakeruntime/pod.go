@@ -54,6 +54,9 @@ type Container struct {
 	StartFails bool
 }
 
+// NoGrace is the [Pod.Grace] that stands for 0.
+const NoGrace = time.Nanosecond
+
 // PostStart is the command of every postStart hook.
 const PostStart = "/post-start"
 

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -13,8 +14,9 @@ const (
 	floor = 2 * s
 	// margin is the end of the node's budget, which no wave may use.
 	margin = 3 * s
-	// overtime is the default of sidecars.overtime.
-	overtime = 20 * s
+	// These are the defaults of sidecars.overtime and jobs.settle.
+	defaultOvertime = 20 * s
+	defaultSettle   = 10 * s
 	// tick allows for the kubelet's reaction and for polling.
 	tick = 300 * ms
 	// handOver is the most that passes between two waves, or before the first.
@@ -23,23 +25,44 @@ const (
 
 func (p *pod) hasSidecars() bool { return len(p.tiers) > 1 }
 
-// annotatedReserve is what lastout/sidecar-grace takes from the apps.
-func (p *pod) annotatedReserve() time.Duration {
-	if !p.hasSidecars() {
+// nativeOnly reports whether the kubelet orders all of the pod's sidecars itself.
+func (p *pod) nativeOnly() bool { return p.hasSidecars() && p.tiers[1][0].native }
+
+// reserveOf is the part of a grace that the sidecars can count on without overtime.
+func (p *pod) reserveOf(grace time.Duration) time.Duration {
+	switch {
+	case !p.hasSidecars() || p.nativeOnly() && p.reserve == 0:
 		return 0
+	case p.reserve > 0:
+		return max(0, min(p.reserve, grace-floor))
 	}
-	return min(p.reserve, p.grace-floor)
+	return min(max(grace/5, 2*s), 10*s, grace/2)
 }
 
-// defaultReserve applies to a pod that has a regular sidecar and no annotation.
-func (p *pod) defaultReserve() time.Duration {
-	if !p.hasSidecars() || p.reserve > 0 || p.tiers[1][0].native {
-		return 0
-	}
-	return min(max(p.grace/5, 2*s), 10*s, p.grace/2)
+// splits reports whether an annotation or the config takes the reserve from a pod's apps.
+func (sc scenario) splits(p *pod) bool {
+	return p.hasSidecars() && (p.reserve > 0 || sc.killApps && !p.nativeOnly())
 }
 
-func (p *pod) anyReserve() time.Duration { return p.annotatedReserve() + p.defaultReserve() }
+// overtimeOf is the overtime of a pod that is given its whole grace.
+func (sc scenario) overtimeOf(p *pod) time.Duration {
+	if !p.hasSidecars() || sc.splits(p) || p.grace <= floor {
+		return 0
+	}
+	return sc.overtime
+}
+
+// hookAllowance is what a power-off adds to a pod's grace for its apps' hooks,
+// which systemd would not run.
+func (sc scenario) hookAllowance(p *pod) (most time.Duration) {
+	if sc.splits(p) {
+		return 0
+	}
+	for _, app := range p.tiers[0] {
+		most = max(most, min(app.hookTakes(), max(p.grace, s)))
+	}
+	return most
+}
 
 // budget is the time that a node shutdown has. With ordered scopes lastout carries
 // on in its unit's stop, so logind's delay is no limit.
@@ -73,16 +96,36 @@ func (sc scenario) spare() time.Duration {
 	return spare
 }
 
-// roomy reports whether the budget fits the waves and the time between them.
-func (sc scenario) roomy() bool { return sc.spare() >= 3*handOver }
+// roomy reports whether the budget fits the waves with their overtime and hooks,
+// and the time between them.
+func (sc scenario) roomy() bool {
+	var extra [3]time.Duration
+	for _, p := range sc.pods {
+		extra[p.wave] = max(extra[p.wave], sc.overtimeOf(p)+sc.hookAllowance(p))
+	}
+	return sc.spare() >= extra[0]+extra[1]+extra[2]+3*handOver
+}
 
 // waveEnd is the earliest that a wave's time can be up. Each later wave keeps the
-// smaller of its need and a fifth of the budget, but no less than two floors.
+// smaller of its need and a fifth of the budget, but no less than two floors. It
+// keeps all its need from an earlier wave that has had its own.
 func (sc scenario) waveEnd(wave int) time.Duration {
-	end := sc.powerAt + sc.budget() - margin
-	needs := sc.needs()
+	end, needs := sc.powerAt+sc.budget()-margin, sc.needs()
+	squeezed, unsqueezed := end, end
 	for _, need := range needs[wave+1:] {
-		end -= min(need, max(sc.budget()/5, 2*floor))
+		squeezed -= min(need, max(sc.budget()/5, 2*floor))
+		unsqueezed -= need
 	}
-	return end
+	return min(squeezed, max(unsqueezed, sc.powerAt+sc.leastNeed(wave)))
+}
+
+// leastNeed is the need of a wave's shortest pod, in case the others have gone.
+func (sc scenario) leastNeed(wave int) time.Duration {
+	least := never
+	for _, p := range sc.pods {
+		if p.wave == wave {
+			least = min(least, cmp.Or(p.given, p.grace)+floor)
+		}
+	}
+	return least
 }

@@ -48,5 +48,15 @@ func onePod(trigger trigger, power power, faults []fault, containers ...containe
 	for _, c := range containers {
 		p.tiers = append(p.tiers, []container{c})
 	}
-	return scenario{gate: true, pods: []*pod{p}, power: power, powerAt: s, nodeGrace: 100 * s, faults: faults}
+	return scenario{
+		gate: true, pods: []*pod{p}, power: power, powerAt: s, faults: faults,
+		config: config{nodeGrace: 100 * s, overtime: defaultOvertime, settle: defaultSettle},
+	}
+}
+
+// slowStart has a fault strike while a new pod is in its postStart hook.
+func slowStart(kind faultKind) scenario {
+	app := drains("app", s)
+	app.PostStartTakes = 3 * s
+	return onePod(arrival, staysOn, []fault{{kind: kind, at: s, lasts: s}}, app)
 }

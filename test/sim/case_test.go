@@ -126,8 +126,22 @@ func (c *podCase) end() (end time.Duration) {
 	return end
 }
 
+// doneWith is when every container had exited, or been left to systemd.
+func (c *podCase) doneWith() (end time.Duration) {
+	for _, m := range c.members {
+		if m.ours.start != never {
+			end = max(end, min(m.ours.exit, m.leftAt()))
+		}
+	}
+	return end
+}
+
 // comparable reports whether a container ran on both twins, and went on to meet the same events.
 func (c *podCase) comparable(m member) bool {
+	// Only systemd's signal ends such a container, and a cancelled shutdown comes too late for stock.
+	if m.needsSystemd() && !c.ours.wentDown() && c.ours.struck(0, m.ours.kill, cancelled) {
+		return false
+	}
 	return m.ours.start != never && m.stock.start != never && c.podOurs.failedStarts+c.podStock.failedStarts == 0
 }
 

@@ -15,7 +15,7 @@ func (tr *trial) checkClaims() {
 		tr.object("secret", "an environment value is in the log")
 	}
 	// Without the API server there is nobody to evict through.
-	certain := tr.ours.wentDown() && !tr.has(crashes...) && !tr.has(fullStateDir) && (tr.power != evicting || !tr.has(apiDown))
+	certain := tr.ours.wentDown() && !tr.has(daemonStops...) && !tr.has(fullStateDir) && (tr.power != evicting || !tr.has(apiDown))
 	if got := tr.ours.nodeReport.Method; certain && got != tr.method() {
 		tr.object("claim", "the report's method is %q, want %q", got, tr.method())
 	}
@@ -58,7 +58,7 @@ func (c *podCase) checkReport(report control.Termination) {
 func (tr *trial) checkExceptionsReported() {
 	for _, f := range tr.findings {
 		allowed := slices.ContainsFunc(exceptions, func(e excuse) bool { return e.name == f.excuse })
-		if allowed && f.check == finishes && len(tr.faults) == 0 && !f.pod.killReported(f.member) {
+		if allowed && f.check == finishes && f.member.ours.killed() && len(tr.faults) == 0 && !f.pod.killReported(f.member) {
 			f.pod.object("claim", f.member, "was killed at %v, and neither a report nor an event says so", f.member.ours.kill)
 		}
 	}

@@ -5,20 +5,43 @@ import (
 	"time"
 )
 
-// checkEnd: a pod is gone by its deadline, and its apps leave the reserve alone.
+// checkEnd: an app is gone by its deadline and a sidecar by the end of the overtime.
+// Where the grace is split, the apps leave the reserve alone.
 func (c *podCase) checkEnd(m member) {
 	l, due := m.ours, c.due()
+	end := due + floor
+	if m.tier > 0 {
+		end += c.mostOvertime() + c.exitDelay()
+	}
 	switch {
 	case due == never:
-	case l.exit > due+floor && l.termAll > due+floor:
-		c.object("late", m, "ran until %v, past %v", l.exit, due+floor)
+	case min(l.exit, l.termAll, m.leftAt()) > end:
+		c.object("late", m, "ran until %v, past %v", l.exit, end)
 	// The reserve holds where no hook shrinks it, and there is evidence that the pod is stopping.
-	case m.tier == 0 && c.p.trigger != eviction && c.power == staysOn && !c.ungated() && len(c.faults) == 0 &&
+	case m.tier == 0 && c.splits(c.p) && c.p.trigger != eviction && c.power == staysOn && !c.ungated() && len(c.faults) == 0 &&
 		!slices.ContainsFunc(c.p.tiers[0], func(app container) bool { return app.PreStop != nil }):
 		if limit := max(due-c.kept(0), l.term+floor); l.exit > limit && l.term != never {
 			c.object("reserve", m, "ran until %v, past the apps' deadline of %v", l.exit, limit)
 		}
 	}
+}
+
+// leftAt is when lastout gave SIGTERM in place of SIGKILL, and left the rest to systemd.
+func (m member) leftAt() time.Duration {
+	if m.StopSignal == 0 {
+		return never
+	}
+	return m.ours.termRest
+}
+
+// mostOvertime is the overtime that the pod may have had. A shorter grace that only
+// the kubelet knows shows in the call for a regular container without a hook.
+func (c *podCase) mostOvertime() time.Duration {
+	shows := !c.unannounced() || slices.ContainsFunc(c.members, func(m member) bool { return !m.native && m.PreStop == nil })
+	if c.mostGrace() < c.p.grace && shows {
+		return 0
+	}
+	return c.overtimeOf(c.p)
 }
 
 // due is the latest that the pod's grace may be over, or never if it need not stop.
@@ -34,6 +57,9 @@ func (c *podCase) due() time.Duration {
 		// The gate was not in use at the time. It catches the kubelet's restart instead.
 	case (p.trigger == jobDone || p.trigger == essential) && c.gate && c.power == staysOn:
 		begin = p.at + c.reportDelay + s
+		if p.trigger == jobDone {
+			begin += c.settle
+		}
 	}
 	if c.power == kubeletLock && c.p.trigger != arrival {
 		begin = min(begin, c.powerAt+s)
@@ -44,9 +70,17 @@ func (c *podCase) due() time.Duration {
 	if begin == never {
 		return never
 	}
-	due := begin + c.p.grace + tick
+	due := begin + c.mostGrace() + tick
+	if c.drivesNode() {
+		due += c.hookAllowance(c.p)
+	}
 	if c.byKubelet && c.drivesNode() && due+floor > c.powerAt {
 		due = max(due, c.powerAt+tick) // the fence cuts the kubelet's calls off, and the floor begins again
+	}
+	for _, app := range c.members[:len(c.p.tiers[0])] {
+		if app.ours.hooks > 1 {
+			due += time.Duration(app.ours.hooks-1) * min(app.HookTakes, c.mostGrace()) // the runs that were cut off
+		}
 	}
 	if c.cutsCalls() {
 		for _, f := range c.faults {
@@ -66,11 +100,11 @@ func (c *podCase) waveDue() time.Duration {
 	hidden := c.p.trigger == arrival && c.outages()
 	for _, other := range c.cases {
 		if other != c && (other.wave() < c.p.wave || hidden) {
-			due = max(due, other.end())
+			due = max(due, other.end()+other.exitDelay())
 		}
 	}
 	if c.power == evicting && c.gate {
 		due += 30 * s // a wave waits for the evicted pods to leave the API server
 	}
-	return min(due+handOver, never)
+	return min(due+handOver+c.exitDelay(), never)
 }

@@ -27,7 +27,7 @@ func (tr *trial) checkNode() {
 func (tr *trial) budgetStart() time.Duration {
 	start := tr.powerAt
 	for _, st := range tr.ours.strikes {
-		if slices.Contains(crashes, st.kind) && st.to <= tr.ours.unitsStop && (st.from <= start || tr.amnesia()) {
+		if slices.Contains(daemonStops, st.kind) && st.to <= tr.ours.unitsStop && (st.from <= start || tr.amnesia()) {
 			start = max(start, st.to)
 		}
 	}
@@ -62,7 +62,7 @@ func (tr *trial) checkWaves() {
 		if early.blind() {
 			continue
 		}
-		end := min(early.end(), tr.waveEnd(early.p.wave)-floor)
+		end := min(early.doneWith(), tr.waveEnd(early.p.wave)-floor)
 		for _, late := range tr.cases {
 			if begin := late.firstTouch(); late.p.wave > early.p.wave && late.p.trigger == nothing && begin < end-tick {
 				tr.object("waves", "%s began at %v, and %s of an earlier wave ran until %v", late.p.name, begin, early.p.name, early.end())
@@ -75,8 +75,8 @@ func (tr *trial) checkWaves() {
 func (tr *trial) checkRelease() {
 	last := tr.powerAt
 	for _, c := range tr.cases {
-		last = max(last, c.end())
-		if m := c.find(func(m member) bool { return m.ours.termAll != never }); m.Name != "" && tr.mustStopAll() {
+		last = max(last, c.end()+c.exitDelay())
+		if m := c.find(func(m member) bool { return m.ours.termAll != never && m.leftAt() == never }); m.Name != "" && tr.mustStopAll() {
 			c.object("left", m, "still ran when the machine was let go at %v", tr.released())
 		}
 	}
@@ -90,7 +90,7 @@ func (tr *trial) checkRelease() {
 func (tr *trial) mustStopAll() bool {
 	// systemd does not start a daemon that is down when it begins to stop units.
 	absent := slices.ContainsFunc(tr.ours.strikes, func(st strike) bool {
-		return slices.Contains(crashes, st.kind) && st.from <= tr.ours.unitsStop && st.to >= tr.ours.unitsStop
+		return slices.Contains(daemonStops, st.kind) && st.from <= tr.ours.unitsStop && st.to >= tr.ours.unitsStop
 	})
-	return tr.roomy() && !absent && (!tr.outages() || tr.budget() == 100*s)
+	return tr.roomy() && !absent && (!tr.outages() || tr.budget() == 200*s)
 }

@@ -15,14 +15,14 @@ func (c *podCase) checkOrder(m member) {
 	var turn time.Duration
 	for _, earlier := range c.members {
 		if earlier.tier < m.tier && earlier.ours.start <= m.ours.term && (!c.probed(earlier) || c.power == staysOn) {
-			turn = max(turn, earlier.ours.exit)
+			end := earlier.ours.exit
+			if c.splits(c.p) {
+				end = min(end, earlier.leftAt()) // that stands in for the kill that makes the room
+			}
+			turn = max(turn, end)
 		}
 	}
-	timeUp := c.deadline()
-	if c.guessed() {
-		timeUp -= c.kept(0)
-	}
-	timeUp = min(timeUp, c.hurried()) - tick
+	timeUp := c.overtaking(m.tier) - tick
 	l := m.ours
 	if l.term < min(turn, timeUp) {
 		c.object("order", m, "was signalled at %v; those before it ran until %v, with time until %v", l.term, turn, timeUp)
@@ -32,8 +32,42 @@ func (c *podCase) checkOrder(m member) {
 	}
 	// Native sidecars may be left to the kubelet, which learns of exits late.
 	prompt := m.PreStop == nil && !m.native && !c.cutsCalls() && c.p.trigger != liveness
-	if prompt && c.members[0].ours.term != never && l.term != never && l.term > turn+s {
+	if prompt && c.members[0].ours.term != never && l.term != never && l.term > turn+s+c.exitDelay() {
 		c.object("gap", m, "was signalled at %v, though its turn came at %v", l.term, turn)
+	}
+}
+
+// exitDelay is how late lastout learns of the pod's exits.
+func (c *podCase) exitDelay() time.Duration {
+	if c.p.opaque {
+		return c.reportDelay
+	}
+	return 0
+}
+
+// checkReserve: without overtime, the first sidecars are signalled when the reserve begins.
+func (c *podCase) checkReserve(m member) {
+	sure := c.power == staysOn && len(c.faults) == 0 && c.gate && c.byKubelet && !c.guessed()
+	if !sure || m.tier != 1 || m.native || m.PreStop != nil || c.splits(c.p) || c.leastOvertime() > 0 {
+		return
+	}
+	if limit := c.deadline() - c.mostReserve() + s + tick; min(m.ours.term, m.ours.exit) > limit {
+		c.object("reserve", m, "was signalled at %v, past %v", m.ours.term, limit)
+	}
+}
+
+// checkSettled: unless the node goes down, a Job's sidecars are left alone for
+// jobs.settle, but for a proxy.
+func (c *podCase) checkSettled(m member) {
+	if c.p.trigger != jobDone || m.tier == 0 || m.Name == "proxy" {
+		return
+	}
+	limit := c.p.at + c.settle
+	if c.power != staysOn {
+		limit = min(limit, c.powerAt)
+	}
+	if m.ours.touched() < limit-tick {
+		c.object("settle", m, "was touched at %v, before %v", m.ours.touched(), limit)
 	}
 }
 

@@ -15,6 +15,7 @@ func (c *podCase) checkStop() {
 	}
 	c.checkInterrupted()
 	for _, m := range c.members {
+		c.checkRemoval(m)
 		switch {
 		case m.ours.start == never:
 		case c.probed(m):
@@ -27,6 +28,8 @@ func (c *podCase) checkStop() {
 			c.checkKill(m)
 			c.checkHook(m)
 			c.checkOrder(m)
+			c.checkReserve(m)
+			c.checkSettled(m)
 			c.checkEnd(m)
 		}
 	}
@@ -40,12 +43,49 @@ func (c *podCase) checkOnce() {
 		if len(instances) > 1 && !restarts {
 			c.object("once", m, "was started %d times", len(instances))
 		}
-		// A restarted runtime forgets that it has sent the signal.
-		if slices.ContainsFunc(instances, func(l *life) bool { return l.terms > 1 }) && !c.has(runtimeRestart) {
+		if slices.ContainsFunc(instances, func(l *life) bool { return max(l.terms, l.termRests) > c.signalsAllowed(l) }) {
 			c.object("once", m, "was signalled more than once")
 		}
 	}
 }
+
+// signalsAllowed is how often an instance may have its stop signal. A restarted
+// runtime forgets that it has sent one, and so does a daemon that crashed before it
+// had saved that, or had nowhere to. A power-off brings another, as it does on stock,
+// after a signal of the kubelet's that lastout did not see or took for a restart.
+func (c *podCase) signalsAllowed(l *life) int {
+	allowed := 1 + c.count(runtimeRestart, crash, crashInAction)
+	if c.amnesia() {
+		allowed += c.count(plannedRestart)
+	}
+	unknown := c.podOurs.probeFailed || c.byKubelet && (!c.gate || c.unannounced() && len(c.p.tiers[0]) == 1)
+	if unknown && c.drivesNode() && l.term < c.powerAt+c.signDelay()+tick {
+		allowed++
+	}
+	if c.drivesNode() && c.ours.struck(l.term, l.term, runtimeHang) {
+		allowed++ // a power-off does not wait for a stalled runtime, which sends its own when it wakes
+	}
+	if l.termRest != never && c.has(cancelled) {
+		allowed++ // what was left to systemd goes back to the kubelet
+	}
+	return allowed
+}
+
+// checkRemoval: the runtime leaves a removed container's log files, but the kubelet
+// no longer serves them. So lastout removes one only if nothing else keeps
+// interrupted work from counting as a success.
+func (c *podCase) checkRemoval(m member) {
+	if m.ours.removed == never {
+		return
+	}
+	interrupted := c.p.trigger == jobDone && c.drivesNode() && c.tierEnd(0) >= c.powerAt
+	unmarked := c.p.bare || m.tier == 0 && c.ours.struck(m.ours.exit, m.ours.removed, apiDown, apiHung)
+	if c.gate || !interrupted || !unmarked {
+		c.object(removal, m, "was removed at %v", m.ours.removed)
+	}
+}
+
+const removal check = "removal"
 
 // checkInterrupted: work that lastout cuts short is no success, although its app
 // may exit 0. A daemon that has lost its files does not know what it interrupted.
@@ -92,30 +132,20 @@ func (c *podCase) checkKill(m member) {
 // checkHook: a hook runs once, and before the signal, even where a stock node runs none.
 func (c *podCase) checkHook(m member) {
 	l := m.ours
-	cuts := c.hookCuts()
-	if l.hooks > 1 && cuts == 0 && !c.cutsCalls() {
+	// Stopping the kubelet cuts its hooks off as a fault does.
+	if cut := c.cutsCalls() || c.byKubelet && c.power != staysOn; l.hooks > 1 && !cut {
 		c.object("once", m, "had its hook run %d times", l.hooks)
 	}
 	limit := c.deadline()
-	if kept := c.kept(m.tier); kept > 0 && (m.tier > 0 || c.p.reserve > 0) {
+	if kept := c.kept(m.tier); kept > 0 && c.splits(c.p) && (m.tier > 0 || c.p.reserve > 0) {
 		limit -= kept + floor
 	}
 	limit = min(limit, c.hurried()-floor)
 	switch {
 	case l.term == never || l.term >= limit-tick || c.ungated():
 	case m.hook(shutdown.HookSleep) && l.term < c.cause+m.pause()-tick,
-		// A hook that the runtime fails counts as run, as does one cut off three times.
-		m.hook(shutdown.HookExec) && l.hookDone > l.term && !c.has(runtimeErrors) && cuts < 3:
+		// A hook that the runtime fails counts as run.
+		m.hook(shutdown.HookExec) && l.hookDone > l.term && !c.has(runtimeErrors):
 		c.object("hook", m, "was signalled at %v, before its hook ended and before %v", l.term, limit)
 	}
-}
-
-// hookCuts is how often a hook of this pod can be cut off. A restart of the runtime
-// can also cut off the attempt that follows at once.
-func (c *podCase) hookCuts() int {
-	cuts := c.count(crash, crashInAction, kubeletRestart) + 2*c.count(runtimeRestart)
-	if c.byKubelet && c.power != staysOn {
-		cuts++ // stopping the kubelet cuts its hooks off as a fault does
-	}
-	return cuts
 }

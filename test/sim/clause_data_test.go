@@ -1,15 +1,9 @@
 package sim
 
-// compareData: no data is lost. A pod's emptyDir volumes go with its object, and
-// the kubelet serves a container's logs only while the runtime has that container.
+// compareData: no data is lost. A pod's emptyDir volumes and log files go with its object.
 func (c *podCase) compareData() {
 	if c.podStock.exists && !c.podOurs.exists && !c.deletedByOwner() {
 		c.object(dataKept, member{}, "was deleted with its volumes, and on stock it is kept")
-	}
-	for _, m := range c.members {
-		if m.ours.removed != never && m.stock.removed == never {
-			c.object(dataKept, m, "was removed at %v with its logs, and on stock it is kept", m.ours.removed)
-		}
 	}
 }
 

@@ -10,7 +10,9 @@ func (c *podCase) compareHook(m member) {
 		return
 	}
 	if m.hook(shutdown.HookExec) {
-		if m.stock.hookDone <= m.stock.term && m.ours.hookDone > signalled {
+		// A longer hook ends on stock only if a fault keeps the signal from it.
+		fits := m.HookTakes <= c.mostGrace() && (c.probed(m) || m.HookTakes <= max(c.grace(), s))
+		if fits && m.stock.hookDone <= m.stock.term && m.ours.hookDone > signalled {
 			c.object(hookEnds, m, "was signalled at %v, before its hook had ended; on stock that ended at %v", signalled, m.stock.hookDone)
 		}
 		return
@@ -23,7 +25,7 @@ func (c *podCase) compareHook(m member) {
 	if c.probed(m) {
 		begin = c.p.at
 	}
-	if m.pause() <= c.p.grace && m.stock.term >= begin+m.pause() && signalled < begin+m.pause()-tick {
+	if m.pause() <= c.grace() && m.stock.term >= begin+m.pause() && signalled < begin+m.pause()-tick {
 		c.object(hookEnds, m, "was signalled at %v, too soon for its hook of %v; on stock at %v", signalled, m.pause(), m.stock.term)
 	}
 }

@@ -3,7 +3,11 @@ package sim
 // compareSignal: a process that would have had its stop signal has it. One that
 // still runs, or that ended by itself first, has lost nothing.
 func (c *podCase) compareSignal(m member) {
-	if m.stock.told(m.container) < m.stock.kill && m.ours.killed() && m.ours.told(m.container) >= m.ours.kill {
-		c.object(hasSignal, m, "was killed at %v with no signal before; on stock it had one at %v", m.ours.kill, m.stock.told(m.container))
+	had := m.stock.told(m.container)
+	if m.ours.term < m.ours.kill && m.ours.kill < had {
+		return // it had its stop signal and its time, and was gone before systemd's came on stock
+	}
+	if had < m.stock.kill && m.ours.killed() && m.ours.told(m.container) >= m.ours.kill {
+		c.object(hasSignal, m, "was killed at %v with no signal before; on stock it had one at %v", m.ours.kill, had)
 	}
 }

@@ -5,18 +5,19 @@
 // same pods, events and faults, except for the daemon's own. A power-off goes on to
 // systemd's signals and the next boot on both. The files are:
 //
-//   - scenario, generator, faults: what a seed decides
+//   - scenario, generator, faults, actions: what a seed decides
 //   - run*, record: one run, and what it leaves
 //   - clause_*: the rule that lastout is never worse than stock, one clause to a file
 //   - exceptions: what that rule allows
-//   - known: the faults that still break it
+//   - known: what still breaks it
 //   - check_*: lastout's own promises, such as order, which nothing excuses
 //   - budget, case*: the times that a pod is owed, from its spec and the config
 //   - situations, tally: what the runs have to reach, and how often they did
+//   - parity, regression: scenarios by hand
 //   - stock, planted: tests of the twin and of the judge
 //
-// LASTOUT_SIM_RUNS sets the number of runs, and LASTOUT_SIM_SEED the first seed. With
-// -v the test prints its counts. From 1,000 runs on, it fails if a situation comes up
-// in less than 5% of them. A seed fixes the scenario, but not the order of things that
-// happen at one instant.
+// LASTOUT_SIM_RUNS sets the number of runs, and LASTOUT_SIM_SEED the first seed. Run
+// as go test -C test/sim, the test prints its counts. From 1,000 runs on, it fails if a
+// situation comes up in less than 5% of them. A seed fixes the scenario, but not the
+// order of things that happen at one instant.
 package sim

@@ -5,10 +5,10 @@ import "time"
 // exceptions are the ones that the first rule states, and no others.
 var exceptions = []excuse{
 	{
-		"annotated reserve", "lastout/sidecar-grace is the owner's own split of the grace",
+		"split grace", "lastout/sidecar-grace and sidecars.killAppsForReserve take the reserve from the apps, and end the pod with its grace",
 		func(f finding) bool {
 			hookOrSidecar := f.cutAtTierDeadline() && (f.check == hookEnds || f.member.tier > 0)
-			return (f.killedForReserve() || hookOrSidecar) && f.pod.p.annotatedReserve() > 0
+			return (f.killedForReserve() || hookOrSidecar) && f.pod.splits(f.pod.p)
 		},
 	},
 	{
@@ -30,17 +30,32 @@ var exceptions = []excuse{
 	{
 		"node budget too small", "the waves need more than the node has",
 		func(f finding) bool {
-			if f.cut() == never || f.pod.spare() >= 0 || f.cut() < f.pod.hurried()-floor-tick {
+			if f.cut() == never || f.pod.roomy() || f.cut() < f.pod.hurried()-floor-tick {
 				return false
 			}
-			// It cuts hooks and leaves no overtime. Only an eviction takes time from an app.
-			return f.check == hookEnds || f.member.tier > 0 || f.pod.deadline() < f.pod.begin+f.pod.p.grace
+			// It cuts hooks. Only an eviction brings a kill forward.
+			return f.check == hookEnds || f.pod.mayBeEvicted() && f.pod.shortened()
 		},
 	},
 	{
 		"more than the overtime", "a sidecar gets back the time that it was held only up to sidecars.overtime",
 		func(f finding) bool {
-			return f.cut() != never && f.member.tier > 0 && f.cut() >= f.pod.firstSign(withLastout)+f.pod.p.grace+overtime
+			overtime := f.pod.overtimeOf(f.pod.p)
+			return f.cutAtTierDeadline() && f.member.tier > 0 && overtime > 0 && f.cut() >= f.pod.deadline()+overtime-f.hookFloor()-tick
+		},
+	},
+	{
+		"more than the reserve", "a sidecar has no overtime if the grace was shortened, or sidecars.overtime is 0",
+		func(f finding) bool {
+			return f.cutAtTierDeadline() && f.member.tier > 0 && (f.pod.shortened() || f.pod.overtime == 0) && !f.pod.brief()
+		},
+	},
+	{
+		"more than jobs.settle", "a Job's sidecar is signalled when jobs.settle is over",
+		func(f finding) bool {
+			cutShort := f.member.stock != nil && f.member.stock.endedByItself() && f.member.ours.term < f.member.stock.exit
+			return (f.check == finishes || f.check == doneCounts) && f.member.tier > 0 && cutShort &&
+				f.member.ours.term >= f.pod.p.at+f.pod.settle-tick
 		},
 	},
 }
@@ -60,7 +75,7 @@ func (f finding) cut() time.Duration {
 }
 
 // cutAtTierDeadline reports whether the container was cut short no sooner than its
-// tier's time was up. A hook ends a floor before that, so that the signal has its time.
+// tier's time was up.
 func (f finding) cutAtTierDeadline() bool {
 	if f.cut() == never {
 		return false
@@ -69,15 +84,27 @@ func (f finding) cutAtTierDeadline() bool {
 	if f.pod.probed(f.member) {
 		limit = min(limit, f.pod.p.at+f.pod.p.grace)
 	}
-	if f.check == hookEnds {
-		limit -= floor
-	}
-	return f.cut() >= limit-tick
+	return f.cut() >= limit-f.hookFloor()-tick
 }
 
-// killedForReserve reports whether an app was killed that would have finished in the sidecars' reserve.
+// hookFloor is how long before a deadline a hook is cut off, so that the signal has its time.
+func (f finding) hookFloor() time.Duration {
+	if f.check == hookEnds {
+		return floor
+	}
+	return 0
+}
+
+// killedForReserve reports whether an app was killed that would have finished in
+// the sidecars' reserve, or in the time of a hook that systemd would not have run.
 func (f finding) killedForReserve() bool {
 	m := f.member
-	return f.cutAtTierDeadline() && f.check != hookEnds && m.tier == 0 &&
-		m.ours.told(m.container)+m.Drain <= m.ours.kill+f.pod.p.anyReserve()+tick
+	if !f.cutAtTierDeadline() || f.check == hookEnds || m.tier > 0 {
+		return false
+	}
+	taken := f.pod.mostReserve()
+	if m.stock.termAll < m.stock.term {
+		taken += m.hookTakes()
+	}
+	return m.ours.told(m.container)+m.Drain <= m.ours.kill+taken+tick
 }

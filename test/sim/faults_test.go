@@ -1,14 +1,10 @@
 package sim
 
 import (
-	"context"
 	"errors"
 	"os"
 	"slices"
 	"time"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/lastout/lastout/test/internal/kit"
 )
@@ -18,7 +14,9 @@ type faultKind string
 const (
 	crash faultKind = "daemon crash"
 	// crashInAction strikes after the nth action has been saved, and before it takes effect.
-	crashInAction  faultKind = "daemon crash between a save and its action"
+	crashInAction faultKind = "daemon crash between a save and its action"
+	// plannedRestart is systemctl restart, with its handover.
+	plannedRestart faultKind = "planned restart"
 	runtimeErrors  faultKind = "runtime errors"
 	runtimeRestart faultKind = "runtime restart"
 	runtimeHang    faultKind = "runtime hang"
@@ -33,18 +31,19 @@ const (
 )
 
 var faultKinds = []faultKind{
-	crash, crashInAction, runtimeErrors, runtimeRestart, runtimeHang, kubeletRestart,
+	crash, crashInAction, plannedRestart, runtimeErrors, runtimeRestart, runtimeHang, kubeletRestart,
 	apiDown, apiHung, apiLate, clockJump, cancelled, fullRunDir, fullStateDir,
 }
 
 var (
 	crashes        = []faultKind{crash, crashInAction}
+	daemonStops    = []faultKind{crash, crashInAction, plannedRestart}
 	runtimeOutages = []faultKind{runtimeErrors, runtimeRestart, runtimeHang}
 	apiFaults      = []faultKind{apiDown, apiHung, apiLate}
 	// callCutters can make a call to the runtime fail, or come late.
-	callCutters = slices.Concat(crashes, runtimeOutages, []faultKind{kubeletRestart})
+	callCutters = slices.Concat(daemonStops, runtimeOutages, []faultKind{kubeletRestart})
 	// daemonFaults have no twin on a stock node.
-	daemonFaults = []faultKind{crash, crashInAction, fullRunDir, fullStateDir}
+	daemonFaults = []faultKind{crash, crashInAction, plannedRestart, fullRunDir, fullStateDir}
 )
 
 const (
@@ -53,6 +52,8 @@ const (
 	// recovery is the most that a fault costs beyond its length: a reconnect, and
 	// the kubelet's pause before it tries again.
 	recovery = 14 * s
+	// handoverLimit is the longest that a planned restart waits for the calls in flight.
+	handoverLimit = 2 * time.Minute
 )
 
 type fault struct {
@@ -87,8 +88,8 @@ func (r *run) strike(f fault) {
 		end()
 	}
 	switch f.kind {
-	case crash, crashInAction:
-		r.crash(f.lasts)
+	case crash, crashInAction, plannedRestart:
+		r.restartDaemon(f.lasts)
 	case runtimeErrors:
 		during(func() { r.failing.Store(true) }, func() { r.failing.Store(false) })
 	case runtimeRestart:
@@ -118,8 +119,10 @@ func (r *run) strike(f fault) {
 	}
 }
 
-// crash stops the daemon, and systemd starts it again unless it has begun to stop units by then.
-func (r *run) crash(down time.Duration) {
+// restartDaemon stops the daemon, and systemd starts it again unless it has begun
+// to stop units by then. A daemon is given a handover only in a scenario with a
+// planned restart, so in any other the stop is a crash.
+func (r *run) restartDaemon(down time.Duration) {
 	supervise := func(act func()) {
 		select {
 		case r.supervisor <- struct{}{}:
@@ -128,10 +131,14 @@ func (r *run) crash(down time.Duration) {
 		case <-r.ctx.Done():
 		}
 	}
-	supervise(r.Stop)
+	supervise(func() {
+		r.dying.Store(true)
+		r.Stop()
+		r.dying.Store(false)
+	})
 	r.sleep(down)
 	supervise(func() {
-		if !r.DaemonUp() {
+		if !r.DaemonUp() && !r.Machine.Stopping(r.ctx) {
 			r.Start()
 		}
 	})
@@ -147,22 +154,6 @@ func (sc scenario) faultsEnd() time.Duration {
 		end = max(end, f.at+f.lasts)
 	}
 	return end
-}
-
-// before sees each call that reaches the runtime.
-func (r *run) before(ctx context.Context, method string) error {
-	if r.failing.Load() {
-		return status.Error(codes.Unknown, "simulated error")
-	}
-	if (method == "StopContainer" || method == "ExecSync" || method == "StopPodSandbox") && r.fuse.Add(-1) == 0 {
-		close(r.blown)
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(ms): // the call was not the daemon's
-		}
-	}
-	return nil
 }
 
 // fill puts a file in a directory's place, which stops root too. It is harsher

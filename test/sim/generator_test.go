@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"math/rand/v2"
+	"syscall"
 	"time"
 
 	fake "github.com/lastout/lastout/internal/fakeruntime"
@@ -31,7 +32,11 @@ func newScenario(seed uint64) scenario {
 	sc := scenario{
 		flavor: pick(d, fake.Containerd, fake.CRIO), reportDelay: pick(d, 0, 700*ms, 1700*ms), gate: !d.oneIn(5),
 		power:   pick(d, staysOn, staysOn, staysOn, fenced, fenced, fenced, fenced, evicting, evicting, kubeletLock, direct, sharedUnit),
-		powerAt: 2*s + d.upTo(latestTrigger-2*s), nodeGrace: pick(d, 15*s, 30*s, 100*s, 100*s),
+		powerAt: 2*s + d.upTo(latestTrigger-2*s),
+		config: config{
+			nodeGrace: pick(d, 15*s, 30*s, 100*s, 200*s), overtime: pick(d, defaultOvertime, defaultOvertime, defaultOvertime, 0, 3*s, 3*s),
+			settle: pick(d, defaultSettle, 3*s, 3*s, 0), killApps: d.oneIn(5),
+		},
 	}
 	switch {
 	case sc.power == kubeletLock:
@@ -42,24 +47,42 @@ func newScenario(seed uint64) scenario {
 	for i := range 1 + d.IntN(4) {
 		sc.pods = append(sc.pods, d.pod(fmt.Sprint("pod", i), sc))
 	}
-	for range pick(d, 0, 0, 1, 1, 1, 2, 2, 3, 3, 3) {
-		if f := d.fault(sc); !sc.has(f.kind) || f.kind == crash {
+	for range pick(d, 0, 0, 1, 1, 2, 2, 3, 3, 3, 4) {
+		if f := d.fault(sc); sc.canAdd(f.kind) {
 			sc.faults = append(sc.faults, f)
 		}
 	}
-	if (sc.power == fenced || sc.power == evicting) && d.oneIn(5) {
+	if (sc.power == fenced || sc.power == evicting) && d.oneIn(4) {
 		sc.faults = append(sc.faults, fault{kind: cancelled, at: sc.powerAt + ms + d.upTo(6*s)})
 	}
 	return sc
 }
 
+// canAdd allows one fault of a kind, but any number of crashes. A daemon is started
+// either with a handover or without, so planned restarts and crashes do not mix.
+func (sc scenario) canAdd(kind faultKind) bool {
+	switch kind {
+	case plannedRestart:
+		return !sc.has(daemonStops...)
+	case crash:
+		return !sc.has(plannedRestart)
+	case crashInAction:
+		return !sc.has(plannedRestart, crashInAction)
+	}
+	return !sc.has(kind)
+}
+
 func (d dice) pod(name string, sc scenario) *pod {
 	p := &pod{
 		name: name, grace: pick(d, 3*s, 6*s, 10*s, longestGrace), wave: pick(d, 0, 0, 1, 2), at: d.upTo(5 * s), refused: d.oneIn(4),
+		opaque:  d.oneIn(10),
 		trigger: pick(d, deletion, deletion, deletion, eviction, eviction, liveness, jobDone, jobDone, essential, arrival),
 	}
 	if sc.power != staysOn {
 		p.trigger = pick(d, nothing, nothing, nothing, nothing, p.trigger, p.trigger, p.trigger, p.trigger, jobDone)
+	}
+	if d.oneIn(12) {
+		p.grace = pick(d, 0, s, 2*s)
 	}
 	kubeletStaysUp := sc.power == kubeletLock || sc.power == evicting
 	switch {
@@ -76,6 +99,21 @@ func (d dice) pod(name string, sc scenario) *pod {
 	if p.trigger == jobDone {
 		natives = 0 // the kubelet stops a Job's native sidecars
 		p.workCode, p.sidecarFails = pick[int32](d, 0, 0, 0, 0, 1), regular > 0 && d.oneIn(4)
+		if sc.power != staysOn && d.oneIn(3) {
+			p.bare, p.wave, p.workCode, p.sidecarFails = true, 0, 0, false
+		}
+		if regular > 0 && !p.sidecarFails && !d.oneIn(4) {
+			p.quitsAfter = ms + d.upTo(4*s)
+		}
+	}
+	if p.trigger == deletion || p.trigger == eviction {
+		// One second is what a hard eviction gives.
+		if given := pick(d, 0, 0, 0, 0, s, s, 3*s, 4*s, 4*s, 5*s, 5*s, 8*s); given < p.grace {
+			p.given = given
+		}
+		if regular > 0 && d.oneIn(3) {
+			p.quitsAfter = tick + d.upTo(2*s)
+		}
 	}
 	for tier := range 1 + regular + natives {
 		native, size := tier > regular, pick(d, 1, 1, 2)
@@ -88,7 +126,7 @@ func (d dice) pod(name string, sc scenario) *pod {
 		}
 		p.tiers = append(p.tiers, members)
 	}
-	if d.oneIn(3) {
+	if d.oneIn(4) {
 		p.reserve = pick(d, s, 4*s, 8*s)
 	}
 	p.victim = pick(d, p.containers()...)
@@ -96,14 +134,23 @@ func (d dice) pod(name string, sc scenario) *pod {
 }
 
 func (d dice) container(p *pod, tier, i int, native bool) container {
-	span := p.grace
+	span := max(p.grace, s)
 	if tier > 0 && !d.oneIn(4) {
 		span /= 3 // most sidecars are quick
 	}
 	c := container{native: native, Container: fake.Container{
 		Name: fmt.Sprintf("c%d%c", tier, 'a'+i), Drain: d.upTo(span), ExitCode: pick[int32](d, 0, 0, 0, 143),
-		IgnoreTerm: d.oneIn(6), BehindShell: tier == 0 && d.oneIn(12),
+		IgnoreTerm: d.oneIn(6),
 	}}
+	// systemd's signals do not reach into a virtual machine either, so in an opaque
+	// pod these two have no stock to compare with.
+	switch {
+	case p.opaque:
+	case tier == 0 && d.oneIn(12):
+		c.BehindShell = true
+	case d.oneIn(25):
+		c.StopSignal = syscall.SIGUSR1
+	}
 	if p.trigger == arrival && d.oneIn(3) {
 		c.PostStartTakes = ms + d.upTo(2*s)
 	}
@@ -139,6 +186,10 @@ func (d dice) fault(sc scenario) fault {
 		f.at += s // it takes no time, so it must not come before what it is aimed at
 	case crashInAction:
 		f.at = 0
+	case plannedRestart:
+		f.lasts = 100*ms + f.lasts/4 // no restart delay applies
+	case runtimeErrors, runtimeRestart, runtimeHang:
+		f.lasts += pick(d, 0, 0, 6*s, longestGrace)
 	}
 	return f
 }

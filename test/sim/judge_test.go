@@ -28,7 +28,6 @@ var clauses = []check{hasSignal, hookEnds, finishes, doneCounts, failureFails, p
 type finding struct {
 	check check
 	text  string
-	trial *trial
 	// pod is nil in a finding about the node, and member is zero in one about a whole pod.
 	pod    *podCase
 	member member
@@ -80,9 +79,9 @@ type excuse struct {
 }
 
 // excuseFor returns the name of the first excuse that covers a finding, or "".
-// Only a difference from stock can be excused: lastout's own promises always hold.
+// Only a pod's difference from stock can be excused: lastout's own promises always hold.
 func excuseFor(f finding) string {
-	if !slices.Contains(clauses, f.check) {
+	if !slices.Contains(clauses, f.check) || f.pod == nil {
 		return ""
 	}
 	for _, e := range slices.Concat(exceptions, knownDifferences) {
@@ -99,12 +98,12 @@ func (tr *trial) unexcused() []finding {
 }
 
 func (tr *trial) object(check check, format string, args ...any) {
-	tr.findings = append(tr.findings, finding{check: check, trial: tr, text: fmt.Sprintf(format, args...)})
+	tr.findings = append(tr.findings, finding{check: check, text: fmt.Sprintf(format, args...)})
 }
 
 func (c *podCase) object(check check, m member, format string, args ...any) {
 	who := strings.TrimSuffix(c.p.name+"/"+m.Name, "/")
-	c.findings = append(c.findings, finding{check: check, trial: c.trial, pod: c, member: m, text: who + " " + fmt.Sprintf(format, args...)})
+	c.findings = append(c.findings, finding{check: check, pod: c, member: m, text: who + " " + fmt.Sprintf(format, args...)})
 }
 
 func (f finding) String() string { return string(f.check) + ": " + f.text }

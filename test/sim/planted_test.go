@@ -12,6 +12,7 @@ import (
 
 	"github.com/lastout/lastout/cri/gate"
 	"github.com/lastout/lastout/daemon"
+	"github.com/lastout/lastout/shutdown"
 )
 
 type (
@@ -29,20 +30,23 @@ func TestTheJudgeCatchesABreakOfEachClause(t *testing.T) {
 	app, proxy := drains("app", 5*s), drains("proxy", s)
 	failingJob := onePod(jobDone, staysOn, nil, app)
 	failingJob.pods[0].workCode = 1
+	opaque := onePod(nothing, fenced, nil, app) // its signal goes through the runtime
+	opaque.pods[0].opaque = true
 	planted := map[check]struct {
 		scenario scenario
-		saboteur saboteur
+		sabotage func(*testing.T, *daemon.Parts)
 	}{
-		hasSignal:    {onePod(deletion, staysOn, nil, app, proxy), stopsWithin(0)},
-		hookEnds:     {onePod(deletion, staysOn, nil, app.exec(2*s), proxy), skipsHooks},
-		finishes:     {onePod(nothing, fenced, nil, app, proxy), stopsWithin(3)},
-		doneCounts:   {onePod(jobDone, fenced, nil, app), reportsCode(1)},
-		failureFails: {failingJob, reportsCode(0)},
-		podStarts:    {onePod(arrival, staysOn, nil, app, proxy), refusesContainers},
-		staysReady:   {onePod(nothing, staysOn, nil, app), reportsNoNetwork},
-		dataKept:     {onePod(nothing, fenced, nil, app), removesWhatItStops},
+		hasSignal:    {onePod(deletion, staysOn, nil, app, proxy), stopsWithin(0).plant},
+		hookEnds:     {onePod(deletion, staysOn, nil, app.exec(2*s), proxy), saboteur(skipsHooks).plant},
+		finishes:     {onePod(deletion, staysOn, nil, app, proxy), stopsWithin(3).plant},
+		doneCounts:   {onePod(jobDone, fenced, nil, app), reportsCode(1).plant},
+		failureFails: {failingJob, reportsCode(0).plant},
+		podStarts:    {onePod(arrival, staysOn, nil, app, proxy), saboteur(refusesContainers).plant},
+		staysReady:   {onePod(nothing, staysOn, nil, app), saboteur(reportsNoNetwork).plant},
+		dataKept:     {onePod(nothing, fenced, nil, app), deletesWhatItStops},
+		removal:      {opaque, saboteur(removesWhatItStops).plant},
 	}
-	for _, clause := range clauses {
+	for _, clause := range append(slices.Clone(clauses), removal) {
 		t.Run(string(clause), func(t *testing.T) {
 			tt, ok := planted[clause]
 			if !ok {
@@ -53,7 +57,7 @@ func TestTheJudgeCatchesABreakOfEachClause(t *testing.T) {
 			if len(sound.findings) > 0 {
 				t.Fatalf("without the saboteur the judge finds %v", sound.findings)
 			}
-			sc.sabotage = tt.saboteur.plant
+			sc.sabotage = tt.sabotage
 			broken := judge(sc, play(t, sc, withLastout), sound.stock)
 			if !slices.ContainsFunc(broken.unexcused(), func(f finding) bool { return f.check == clause }) {
 				t.Errorf("the judge missed it, and found %v\n%v", broken.findings, broken)
@@ -131,4 +135,12 @@ func removesWhatItStops(runtime runtimeapi.RuntimeServiceClient) gate.Intercepto
 		_, removeErr := runtime.RemoveContainer(context.WithoutCancel(ctx), &runtimeapi.RemoveContainerRequest{ContainerId: call.Request.GetContainerId()})
 		return reply, errors.Join(err, removeErr)
 	}}
+}
+
+func deletesWhatItStops(_ *testing.T, parts *daemon.Parts) { parts.API = deletingAPI{parts.API} }
+
+type deletingAPI struct{ daemon.API }
+
+func (a deletingAPI) PodNotReady(ctx context.Context, pod shutdown.Pod) error {
+	return a.Evict(ctx, pod, pod.Grace)
 }

@@ -58,9 +58,9 @@ type podRecord struct {
 
 // life is what one instance of a container saw. Each time is of the first such event.
 type life struct {
-	start, hook, hookDone, term, termAll, kill, exit, removed time.Duration
-	hooks, terms                                              int
-	code                                                      int32
+	start, hook, hookDone, term, termRest, termAll, kill, exit, removed time.Duration
+	hooks, terms, termRests                                             int
+	code                                                                int32
 }
 
 // strike is a time during which a fault was in force.
@@ -74,7 +74,9 @@ func newRecord() *record {
 }
 
 func newLife() *life {
-	return &life{start: never, hook: never, hookDone: never, term: never, termAll: never, kill: never, exit: never, removed: never}
+	return &life{
+		start: never, hook: never, hookDone: never, term: never, termRest: never, termAll: never, kill: never, exit: never, removed: never,
+	}
 }
 
 func (rec *record) wentDown() bool { return rec.unitsStop != never }
@@ -130,6 +132,8 @@ func (l *life) note(e fake.Event, at time.Duration) {
 		l.hookDone = min(l.hookDone, at)
 	case fake.Term:
 		l.term, l.terms = min(l.term, at), l.terms+1
+	case fake.TermRest:
+		l.termRest, l.termRests = min(l.termRest, at), l.termRests+1
 	case fake.TermAll:
 		l.termAll = at
 	case fake.Kill:
@@ -148,13 +152,13 @@ func (l *life) killed() bool { return l.kill != never }
 
 // endedByItself reports whether the instance exited with no signal of any kind.
 func (l *life) endedByItself() bool {
-	return l.exit != never && min(l.term, l.termAll, l.kill) == never
+	return l.exit != never && min(l.term, l.termRest, l.termAll, l.kill) == never
 }
 
 // told is when the process that does a container's work first had SIGTERM.
 func (l *life) told(c container) time.Duration {
-	if c.BehindShell {
-		return l.termAll
+	if c.needsSystemd() {
+		return min(l.termRest, l.termAll)
 	}
 	return min(l.term, l.termAll)
 }

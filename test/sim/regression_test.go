@@ -87,3 +87,21 @@ func TestADeletionDuringALivenessKillsHookLeavesTheOtherAppItsTime(t *testing.T)
 		}
 	})
 }
+
+func TestAPodDeletedAfterTheFenceHasItsWholeGraceInItsWave(t *testing.T) {
+	sc := onePod(deletion, fenced, nil, drains("app", 7*s))
+	sc.gate, sc.pods[0].at, sc.pods[0].wave = false, 2*s, 1
+	sc.pods = append(sc.pods, &pod{name: "first", grace: 10 * s, trigger: nothing, tiers: [][]container{{drains("app", 9*s)}}})
+	simulate(t, sc)
+}
+
+func TestAnEvictedPodsSleepHookRunsOnce(t *testing.T) {
+	simulate(t, onePod(nothing, evicting, nil, drains("app", 4*s).sleeps(5*s)))
+}
+
+func TestASidecarThatDiesBeforeItsDeferredHookDoesNotEndTheGrace(t *testing.T) {
+	sc := onePod(jobDone, kubeletLock, nil, deaf("app"), drains("logs", s).exec(s).defers(), drains("proxy", s))
+	sc.pods[0].grace, sc.pods[0].at, sc.pods[0].sidecarFails = 3*s, 4400*ms, true
+	sc.settle = 0
+	simulate(t, sc)
+}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -22,10 +23,10 @@ func (r *run) setOff(p *pod) {
 	switch p.trigger {
 	case deletion:
 		if r.API.Has(p.uid()) {
-			r.await(r.Delete(p.uid(), 0))
+			r.await(r.Delete(p.uid(), p.given))
 		}
 	case eviction:
-		r.await(r.Kubelet.Kill(p.uid(), p.grace))
+		r.await(r.Kubelet.Kill(p.uid(), cmp.Or(p.given, p.grace)))
 	case liveness:
 		r.failProbe(p)
 		r.restartContainers(p)
@@ -54,10 +55,19 @@ func (r *run) failProbe(p *pod) {
 	_ = r.Kubelet.KillContainer(p.uid(), p.victim.Name) // the record shows what came of it
 }
 
+// quitSidecar has the first sidecar exit 0 by itself, if the pod is one where it does.
+func (r *run) quitSidecar(p *pod) {
+	if p.quitsAfter > 0 && r.sleep(p.at+p.quitsAfter) {
+		r.exitByItself(p, p.tiers[1][0], 0)
+	}
+}
+
+var signals = []fake.Kind{fake.Term, fake.TermRest, fake.TermAll}
+
 // exitByItself ends a container, unless a signal has told it to drop its work.
 func (r *run) exitByItself(p *pod, c container, code int32) {
 	id := r.Runtime.ID(p.uid(), c.Name)
-	signalled := func(e fake.Event) bool { return e.ID == id && (e.Kind == fake.Term || e.Kind == fake.TermAll) }
+	signalled := func(e fake.Event) bool { return e.ID == id && slices.Contains(signals, e.Kind) }
 	if !slices.ContainsFunc(r.Runtime.Events(), signalled) {
 		r.Runtime.Exit(id, code)
 	}

@@ -16,10 +16,13 @@ func (r *run) powerOff() bool {
 	if r.power != direct && !r.awaitLogind() {
 		return false
 	}
-	// The value stays in the channel: systemd restarts no unit from here on.
-	r.supervisor <- struct{}{}
 	r.rec.unitsStop = r.now()
 	r.rec.delayRanOut = r.power != direct && r.Machine.State().Held
+	if r.has(plannedRestart) {
+		r.Machine.StopUnits() // a daemon that is handing over has to see this
+	}
+	// The value stays in the channel: systemd restarts no unit from here on.
+	r.supervisor <- struct{}{}
 	r.rec.daemonStopped = r.FinishPowerOff().Sub(r.rec.zero)
 	return true
 }

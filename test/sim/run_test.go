@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -40,6 +39,7 @@ type run struct {
 	failing    atomic.Bool   // the runtime fails every call
 	fuse       atomic.Int64  // actions left until blown closes
 	blown      chan struct{}
+	dying      atomic.Bool   // the daemon is being stopped by a fault
 	withdrawn  chan struct{} // closes when the shutdown is cancelled
 	unfinished atomic.Int64  // what the kubelet has begun and not ended
 
@@ -61,6 +61,7 @@ func play(t *testing.T, sc scenario, side side) *record {
 		var actors sync.WaitGroup
 		for _, p := range sc.pods {
 			actors.Go(func() { r.setOff(p) })
+			actors.Go(func() { r.quitSidecar(p) })
 		}
 		for _, f := range sc.faults {
 			actors.Go(func() { r.inject(f) })
@@ -89,15 +90,22 @@ func play(t *testing.T, sc scenario, side side) *record {
 func (r *run) setUp(dir string) {
 	opts := kit.Options{
 		Dir: dir, Gate: r.gate && r.side == withLastout, Log: &r.log,
-		Config:  fmt.Sprintf("node: {grace: %v, evict: %t}", r.nodeGrace, r.power == evicting),
+		Config:  r.configText(),
 		Runtime: fake.Options{Flavor: r.flavor, ReportDelay: r.reportDelay, Before: r.before},
 	}
-	if r.sabotage != nil {
-		opts.Wrap = func(parts *daemon.Parts) { r.sabotage(r.t, parts) }
+	opts.Wrap = func(parts *daemon.Parts) {
+		parts.Exits = fusedKernel{parts.Exits.(kernel), r}
+		kit.ShowCordonMark(parts)
+		if r.has(plannedRestart) {
+			parts.HandoverLimit = handoverLimit
+		}
+		if r.sabotage != nil {
+			r.sabotage(r.t, parts)
+		}
 	}
 	r.Node = kit.New(opts)
 	for _, p := range r.pods {
-		if p.trigger != arrival {
+		if p.trigger != arrival && !p.revivable() {
 			r.Add(p.manifest())
 		}
 		if p.refused {
@@ -118,6 +126,11 @@ func (r *run) setUp(dir string) {
 		r.Machine.UnorderScopes()
 	}
 	r.startDaemon()
+	for _, p := range r.pods {
+		if p.revivable() {
+			r.Add(p.manifest())
+		}
+	}
 	time.Sleep(3 * s)
 	r.rec.zero = time.Now()
 }
@@ -167,10 +180,10 @@ func (r *run) awaitCalm() {
 		if len(events) > 0 {
 			quiet = time.Since(events[len(events)-1].At)
 		}
-		// A pod that lastout stops by itself can be silent for a whole grace.
+		// A pod that lastout stops by itself can be silent for a whole grace, or while it settles.
 		enough := 4 * s
 		if r.mayStopUnasked() {
-			enough = longestGrace + 6*s
+			enough = longestGrace + r.settle + 6*s
 		}
 		if !r.API.NodeReady() {
 			enough = time.Minute // a call to a hung API server has to time out first

@@ -50,8 +50,7 @@ type scenario struct {
 	pods        []*pod
 	power       power
 	powerAt     time.Duration
-	// nodeGrace is the config's node.grace.
-	nodeGrace time.Duration
+	config
 	// delayCap, if not 0, is a site's limit on logind's delay.
 	delayCap time.Duration
 	// unordered says that systemd stops the containers without waiting for the daemon.
@@ -61,10 +60,23 @@ type scenario struct {
 	sabotage func(*testing.T, *daemon.Parts)
 }
 
+// config is what a scenario sets in lastout's config.
+type config struct {
+	nodeGrace, overtime, settle time.Duration
+	killApps                    bool
+}
+
+func (sc scenario) configText() string {
+	return fmt.Sprintf("{node: {grace: %v, evict: %t}, sidecars: {overtime: %v, killAppsForReserve: %t}, jobs: {settle: %v}}",
+		sc.nodeGrace, sc.power == evicting, sc.overtime, sc.killApps, sc.settle)
+}
+
 // pod holds its own account of the order, so that the planner is not its own judge.
 type pod struct {
-	name    string
-	grace   time.Duration
+	name  string
+	grace time.Duration
+	// given, if not 0, is the shorter grace of its deletion or eviction.
+	given   time.Duration
 	reserve time.Duration // annotated, or 0
 	wave    int
 	// tiers[0] are the apps. Native sidecars come last, one to a tier.
@@ -77,6 +89,13 @@ type pod struct {
 	workCode int32
 	// sidecarFails makes a Job's first sidecar exit 1 before then.
 	sidecarFails bool
+	// quitsAfter, if not 0, is how long after the trigger the first sidecar exits 0
+	// by itself: in a drain, or when it has shipped what a Job wrote.
+	quitsAfter time.Duration
+	// bare makes a Job a pod with no owner and the restart policy OnFailure.
+	bare bool
+	// opaque runs the pod out of the host's sight.
+	opaque bool
 }
 
 type container struct {
@@ -87,6 +106,9 @@ type container struct {
 func (c container) hook(kind shutdown.HookKind) bool {
 	return c.PreStop != nil && c.PreStop.Kind == kind
 }
+
+// needsSystemd reports whether the stop signal alone does not reach the process that does the work.
+func (c container) needsSystemd() bool { return c.BehindShell || c.StopSignal != 0 }
 
 // pause is the length of a hook that the runtime does not see.
 func (c container) pause() time.Duration {
@@ -106,12 +128,17 @@ func (p *pod) containers() []container { return slices.Concat(p.tiers...) }
 
 func (p *pod) uid() string { return "uid-" + p.name }
 
+// revivable reports whether the first sidecar is created through the gate, which
+// lets lastout start it again.
+func (p *pod) revivable() bool { return p.quitsAfter > 0 && p.trigger != jobDone }
+
 func (p *pod) manifest() kit.Pod {
-	out := kit.Pod{Pod: fake.Pod{Name: p.name, Grace: p.grace}}
+	out := kit.Pod{Pod: fake.Pod{Name: p.name, Grace: max(p.grace, fake.NoGrace), Opaque: p.opaque}}
 	var tiers, deferred []string
 	for i, tier := range p.tiers {
 		var names []string
 		for _, c := range tier {
+			c.Manual = p.revivable() && c.Name == p.tiers[1][0].Name
 			if c.deferred {
 				deferred = append(deferred, c.Name)
 			}
@@ -146,6 +173,9 @@ func (p *pod) manifest() kit.Pod {
 				spec.Owner.Kind = "Job"
 			}
 		}
+		if p.bare {
+			spec.RestartPolicy, spec.Owner = shutdown.RestartOnFailure, shutdown.Owner{}
+		}
 		for i := range spec.Containers {
 			probed := p.trigger == liveness && spec.Containers[i].Name == p.victim.Name
 			spec.Containers[i].Checked = probed || out.Containers[i].PostStartTakes > 0
@@ -166,30 +196,30 @@ func (sc scenario) count(kinds ...faultKind) (n int) {
 }
 
 // outages reports whether there are faults during which no signal can be sent.
-func (sc scenario) outages() bool { return sc.has(crashes...) || sc.has(runtimeOutages...) }
+func (sc scenario) outages() bool { return sc.has(daemonStops...) || sc.has(runtimeOutages...) }
 
 // cutsCalls reports whether any call to the runtime can be lost or late.
 func (sc scenario) cutsCalls() bool { return sc.has(callCutters...) }
 
-// amnesia is a crash with nowhere to have saved: the next daemon knows no deadline.
-func (sc scenario) amnesia() bool { return sc.has(crashes...) && sc.has(fullRunDir) }
+// amnesia is a stop of the daemon with nowhere to have saved: the next daemon knows no deadline.
+func (sc scenario) amnesia() bool { return sc.has(daemonStops...) && sc.has(fullRunDir) }
 
 func (sc scenario) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%v, exits reported after %v, gate %t\n", sc.flavor, sc.reportDelay, sc.gate)
-	fmt.Fprintf(&b, "power: %s at %v, node.grace %v, delay cap %v, unordered scopes %t\n", sc.power, sc.powerAt, sc.nodeGrace, sc.delayCap, sc.unordered)
+	fmt.Fprintf(&b, "power: %s at %v, delay cap %v, unordered scopes %t\nconfig: %s\n", sc.power, sc.powerAt, sc.delayCap, sc.unordered, sc.configText())
 	for _, f := range sc.faults {
 		fmt.Fprintf(&b, "fault: %s at %v for %v (n=%d)\n", f.kind, f.at, f.lasts, f.n)
 	}
 	for _, p := range sc.pods {
-		fmt.Fprintf(&b, "%s: %s at %v, grace %v, reserve %v, wave %d", p.name, p.trigger, p.at, p.grace, p.reserve, p.wave)
+		fmt.Fprintf(&b, "%s: %s at %v, grace %v, given %v, reserve %v, wave %d", p.name, p.trigger, p.at, p.grace, p.given, p.reserve, p.wave)
 		switch p.trigger {
 		case liveness:
 			fmt.Fprintf(&b, ", probed %s", p.victim.Name)
 		case jobDone:
-			fmt.Fprintf(&b, ", work's code %d, sidecar fails %t", p.workCode, p.sidecarFails)
+			fmt.Fprintf(&b, ", work's code %d, sidecar fails %t, bare %t", p.workCode, p.sidecarFails, p.bare)
 		}
-		fmt.Fprintf(&b, ", eviction refused %t\n", p.refused)
+		fmt.Fprintf(&b, ", eviction refused %t, opaque %t, sidecar quits after %v\n", p.refused, p.opaque, p.quitsAfter)
 		for _, c := range p.containers() {
 			fmt.Fprintf(&b, "  %s/%s: %v\n", p.name, c.Name, c)
 		}
@@ -206,6 +236,7 @@ func (c container) String() string {
 	}
 	add(c.IgnoreTerm, "deaf")
 	add(c.BehindShell, "behind a shell")
+	add(c.StopSignal != 0, "useless stop signal")
 	add(c.native, "native")
 	add(c.PostStartTakes > 0, fmt.Sprint("postStart of ", c.PostStartTakes))
 	if c.PreStop != nil {

@@ -21,7 +21,41 @@ func situations() []situation {
 			return m.tier > 0 && m.ours.term != never && m.ours.term >= c.tierEnd(0) && c.members[0].ours.term < m.ours.term
 		})},
 		{"a reserve kill", anyMember(func(c *podCase, m member) bool {
-			return m.tier == 0 && !c.probed(m) && c.p.anyReserve() > 0 && m.ours.kill < c.deadline()-tick
+			return m.tier == 0 && !c.probed(m) && c.splits(c.p) && m.ours.kill < c.deadline()-tick
+		})},
+		{"overtime is used", anyMember(func(c *podCase, m member) bool {
+			return c.held(m) && c.leastOvertime() > 0 && m.ours.exit > c.deadline()+tick && m.ours.exit < m.ours.termAll
+		})},
+		{"overtime is exhausted", anyMember(func(c *podCase, m member) bool {
+			return c.held(m) && c.leastOvertime() > 0 && m.ours.killed() && m.ours.kill >= c.deadline()+c.leastOvertime()-tick
+		})},
+		{"a shortened grace has a sidecar signalled beside its app", anyMember(func(c *podCase, m member) bool {
+			return c.held(m) && c.shortened() && !c.brief() && !c.splits(c.p) && m.ours.term < c.tierEnd(0)
+		})},
+		{"a pod's grace is 2 s or less", anyPod(func(c *podCase) bool { return c.p.grace <= floor && c.firstTouch() != never })},
+		{"a hard eviction or a forced deletion", anyPod(func(c *podCase) bool { return c.p.given == s && c.stoppedByTrigger() })},
+		{"sidecars.killAppsForReserve applies", anyMember(func(c *podCase, m member) bool {
+			return c.held(m) && c.splits(c.p) && c.p.reserve == 0
+		})},
+		{"sidecars.overtime is not the default", anyMember(func(c *podCase, m member) bool {
+			return c.held(m) && !c.splits(c.p) && c.overtime != defaultOvertime
+		})},
+		{"the host cannot see a stopping pod", anyPod(func(c *podCase) bool { return c.p.opaque && c.firstTouch() != never })},
+		{"a stop signal does nothing", anyMember(func(_ *podCase, m member) bool { return m.StopSignal != 0 && m.ours.term != never })},
+		{"a runtime outage outlasts a grace", anyPod(func(c *podCase) bool {
+			from, to := c.stopping()
+			return slices.ContainsFunc(c.ours.strikes, func(st strike) bool {
+				return slices.Contains(runtimeOutages, st.kind) && st.to-st.from > c.grace() && st.from <= to && st.to >= from
+			})
+		})},
+		{"a sidecar exits 0 by itself in a drain", anyMember(func(c *podCase, m member) bool {
+			return m.tier > 0 && c.p.revivable() && m.ours.endedByItself() && c.firstTouch() < m.ours.exit && m.ours.exit < c.tierEnd(0)
+		})},
+		{"a power-off meets a bare OnFailure pod", anyPod(func(c *podCase) bool {
+			return c.p.bare && c.ours.wentDown() && c.end() > c.powerAt
+		})},
+		{"a Job's shipper ends while it settles", anyMember(func(c *podCase, m member) bool {
+			return m.tier > 0 && c.p.trigger == jobDone && m.ours.endedByItself() && m.ours.exit > c.tierEnd(0) && m.ours.exit <= c.tierEnd(0)+c.settle
 		})},
 		{"a deferred hook runs", anyMember(func(_ *podCase, m member) bool { return m.deferred && m.ours.hook != never })},
 		{"one wave waits for another", func(tr *trial) bool { return slices.ContainsFunc(tr.cases, (*podCase).waitedForWave) }},
@@ -43,8 +77,7 @@ func situations() []situation {
 	}
 	for _, trigger := range []trigger{deletion, eviction, jobDone, essential} {
 		all = append(all, situation{"trigger: " + string(trigger), anyPod(func(c *podCase) bool {
-			touched := c.firstTouch()
-			return c.p.trigger == trigger && touched != never && (c.power == staysOn || touched < c.powerAt)
+			return c.p.trigger == trigger && c.stoppedByTrigger()
 		})})
 	}
 	for _, power := range []power{fenced, evicting, kubeletLock, direct, sharedUnit} {
@@ -69,6 +102,17 @@ func anyMember(reached func(*podCase, member) bool) func(*trial) bool {
 	return anyPod(func(c *podCase) bool {
 		return slices.ContainsFunc(c.members, func(m member) bool { return reached(c, m) })
 	})
+}
+
+// held reports whether this is a sidecar that was signalled after the stop had begun.
+func (c *podCase) held(m member) bool {
+	return m.tier > 0 && m.ours.term != never && m.ours.term > c.firstTouch()
+}
+
+// stoppedByTrigger reports whether the pod's stop began before any power-off.
+func (c *podCase) stoppedByTrigger() bool {
+	touched := c.firstTouch()
+	return touched != never && (c.power == staysOn || touched < c.powerAt)
 }
 
 // waitedForWave reports whether a power-off stopped this pod after one of an earlier wave.

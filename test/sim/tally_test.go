@@ -67,5 +67,6 @@ func (ta *tally) report(t *testing.T) {
 	for _, e := range knownDifferences {
 		line(e.name, ": "+e.reason)
 	}
-	t.Log(b.String())
+	// Unlike the test's log, this shows without -v, which would list every seed.
+	fmt.Print(b.String())
 }

@@ -20,6 +20,8 @@ const (
 	requestTimeout = 2 * time.Minute
 	// reaction is the time that the kubelet takes to act on a deletion.
 	reaction = 20 * time.Millisecond
+	// leastGrace is the least that the kubelet gives a pod. One container of it can get less.
+	leastGrace = time.Second
 	// HTTPHookTakes is how long every httpGet hook that the kubelet runs lasts.
 	HTTPHookTakes = 3 * time.Second
 
@@ -117,7 +119,7 @@ func (k *Kubelet) Kill(uid string, grace time.Duration) <-chan struct{} {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.pending[uid] == nil {
-		ctx, kill := k.ctx, &kill{grace, make(chan struct{})}
+		ctx, kill := k.ctx, &kill{max(grace, leastGrace), make(chan struct{})}
 		k.pending[uid] = kill
 		k.wg.Go(func() { k.terminate(ctx, uid, kill) })
 	}
@@ -211,7 +213,7 @@ func (k *Kubelet) killContainer(ctx context.Context, c shutdown.Container, id st
 	start := time.Now()
 	inGrace, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	if hook := c.PreStop; hook != nil {
+	if hook := c.PreStop; hook != nil && grace > 0 {
 		ended := make(chan struct{})
 		k.wg.Go(func() {
 			defer close(ended)

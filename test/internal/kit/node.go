@@ -164,7 +164,7 @@ func (n *Node) Schedule(p Pod) {
 	p = p.withDefaults()
 	spec := shutdown.Pod{
 		UID: p.UID, APIUID: p.UID, Namespace: p.Namespace, Name: p.Name, Labels: p.Labels, Annotations: p.Annotations,
-		Grace: p.Grace, HostNetwork: p.HostNetwork, Static: p.Static,
+		Grace: p.Grace.Truncate(time.Second), HostNetwork: p.HostNetwork, Static: p.Static,
 		HasSpec: true, RestartPolicy: shutdown.RestartAlways, QoS: shutdown.Burstable,
 	}
 	for _, c := range p.Containers {

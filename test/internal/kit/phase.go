@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/lastout/lastout/shutdown"
 )
 
 // Phase is the result of a pod that runs to completion.
@@ -34,9 +36,9 @@ func (a *API) Conclude(uid string, phase Phase) {
 	})
 }
 
-// SyncPhase reads the exit codes of a pod whose restart policy is Never, and
-// concludes the pod if none of its containers runs. A container that the runtime
-// no longer has counts as killed.
+// SyncPhase reads the exit codes of a pod that runs to completion, and concludes
+// the pod if none of its containers runs or is to run again. A container that the
+// runtime no longer has counts as killed.
 func (k *Kubelet) SyncPhase(uid string) error {
 	ctx, spec := k.context(), k.api.spec(uid)
 	filter := &runtimeapi.ContainerFilter{LabelSelector: map[string]string{uidLabel: uid}}
@@ -60,6 +62,8 @@ func (k *Kubelet) SyncPhase(uid string) error {
 			phase = Failed
 		}
 	}
-	k.api.Conclude(uid, phase)
+	if phase == Succeeded || spec.RestartPolicy == shutdown.RestartNever {
+		k.api.Conclude(uid, phase)
+	}
 	return nil
 }
