@@ -82,8 +82,8 @@ func (f fate) lasted(seconds float64) bool { return f.last-f.asked >= seconds-pr
 
 // work is what a Job's containers did, over all their attempts.
 type work struct {
-	interrupted              bool // an app was signalled
-	appFailed, sidecarFailed bool // by itself, with no signal
+	interrupted bool // an app was signalled
+	failed      bool // a container failed by itself, with no signal
 }
 
 func (p Pod) workIn(run Run) work {
@@ -96,8 +96,7 @@ func (p Pod) workIn(run Run) work {
 				signalled[e.Attempt] = true
 				w.interrupted = w.interrupted || !c.sidecar()
 			case e.Kind == "crash", e.Kind == "exit" && e.Code != 0 && !signalled[e.Attempt]:
-				w.appFailed = w.appFailed || !c.sidecar()
-				w.sidecarFailed = w.sidecarFailed || c.sidecar()
+				w.failed = true
 			}
 		}
 	}

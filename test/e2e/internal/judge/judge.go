@@ -50,7 +50,7 @@ type Run struct {
 type Difference struct {
 	Subject string // POD/CONTAINER, POD or "node"
 	Clause  Clause
-	Excuse  string // what asked for it, or the name of a known difference; empty for a fault
+	Excuse  string // what asked for it; empty for a fault
 }
 
 func (d Difference) String() string {
@@ -77,7 +77,7 @@ func Compare(pods []Pod, stock, lastout Run) Verdict {
 	var v Verdict
 	for _, p := range pods {
 		for _, c := range p.containers() {
-			v.compareContainer(pair{c, c.fateIn(stock), c.fateIn(lastout), lastout.Rebooted})
+			v.compareContainer(pair{c, c.fateIn(stock), c.fateIn(lastout)})
 		}
 		if p.Job {
 			v.compareJob(p, stock, lastout)
@@ -94,7 +94,6 @@ func Compare(pods []Pod, stock, lastout Run) Verdict {
 type pair struct {
 	container
 	stock, lastout fate
-	powerOff       bool
 }
 
 func (v *Verdict) compareContainer(p pair) {
@@ -134,11 +133,6 @@ func (p pair) excuse(clause Clause) string {
 	if p.cutByAnnotation(clause) {
 		return "asked for by " + reserveAnnotation
 	}
-	for _, known := range knownDifferences {
-		if known.container != nil && known.clause == clause && known.container(p) {
-			return known.String()
-		}
-	}
 	return ""
 }
 
@@ -160,15 +154,8 @@ func (v *Verdict) compareJob(p Pod, stock, lastout Run) {
 	was, is := stock.Jobs[p.Name], lastout.Jobs[p.Name]
 	v.rows = append(v.rows, row{p.Name, "Job " + string(was), "Job " + string(is)})
 	work := p.workIn(stock)
-	earned := was == Complete && !work.interrupted || was == Failed && (work.appFailed || work.sidecarFailed)
-	if !earned || is == was {
-		return
+	earned := was == Complete && !work.interrupted || was == Failed && work.failed
+	if earned && is != was {
+		v.Differences = append(v.Differences, Difference{Subject: p.Name, Clause: Work})
 	}
-	d := Difference{Subject: p.Name, Clause: Work}
-	for _, known := range knownDifferences {
-		if known.job != nil && known.job(work, is) {
-			d.Excuse = known.String()
-		}
-	}
-	v.Differences = append(v.Differences, d)
 }

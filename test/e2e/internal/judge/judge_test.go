@@ -115,29 +115,20 @@ func TestCompare(t *testing.T) {
 		{"a sidecar needs more than that reserve", mesh(reserve), run(drains, "term@0 exit@28"), run(drains, "term@5 alive@29.5"), []Difference{{proxy, Finish, asked}}},
 		{"a sidecar gets less than it", mesh(reserve), run(drains, "term@0 exit@8"), run(drains, "term@5 alive@7"), []Difference{{proxy, Finish, ""}}},
 
-		{"default reserve", mesh(), run("term@0 exit@26", quick), run("term@0 alive@23.5", held), []Difference{{app, Finish, "known: default-reserve-cuts-app"}}},
-		{
-			"no reserve without a sidecar", mesh(annotated("lastout/apps", "app, istio-proxy")),
-			run("term@0 exit@26", quick), run("term@0 alive@23.5", quick), []Difference{{app, Finish, ""}},
-		},
-		{"held sidecar", mesh(), run(drains, "term@0 exit@28"), run(drains, "term@5 alive@29.5"), []Difference{{proxy, Finish, "known: held-sidecar-loses-time"}}},
+		{"no annotation asks for the cut", mesh(), run("term@0 exit@26", quick), run("term@0 alive@23.5", held), []Difference{{app, Finish, ""}}},
+		{"held sidecar", mesh(), run(drains, "term@0 exit@28"), run(drains, "term@5 alive@29.5"), []Difference{{proxy, Finish, ""}}},
 		{
 			"deferred hook", mesh(annotated("lastout/defer-prestop", "istio-proxy")),
-			run(drains, "hook@0 hookdone@26 term@26 exit@26"), run(drains, "hook@5 term@28 exit@28"), []Difference{{proxy, Hook, "known: deferred-hook-cut"}},
+			run(drains, "hook@0 hookdone@26 term@26 exit@26"), run(drains, "hook@5 term@28 exit@28"), []Difference{{proxy, Hook, ""}},
 		},
-		{"grace 0", mesh(deletedWith(0)), run(hooked, quick), run(quick, quick), []Difference{{app, Hook, "known: hook-skipped-at-grace-0"}}},
-		{
-			"behind a shell", mesh(func(p *Pod) { p.Spec.Containers[0].Command = []string{"/bin/sh", "-c"} }),
-			run(drains, quick, rebooted()), run("", held, rebooted()),
-			[]Difference{{app, Signal, "known: app-behind-shell-unsignalled"}, {app, Finish, "known: app-behind-shell-unsignalled"}},
-		},
+		{"grace 0", mesh(deletedWith(0)), run(hooked, quick), run(quick, quick), []Difference{{app, Hook, ""}}},
 		{
 			"bare OnFailure pod", mesh(func(p *Pod) { p.Spec.RestartPolicy = corev1.RestartPolicyOnFailure }),
-			run(drains, quick, rebooted(app)), run(drains, held, rebooted()), []Difference{{app, Start, "known: bare-onfailure-pod-stays-down"}},
+			run(drains, quick, rebooted(app)), run(drains, held, rebooted()), []Difference{{app, Start, ""}},
 		},
 		{
 			"a sidecar's own failure", mesh(job), run("exit@5", "exit=1@0", result(Failed)), run("exit@5", "exit=1@0", result(Complete)),
-			[]Difference{{"p", Work, "known: failed-sidecar-excused"}},
+			[]Difference{{"p", Work, ""}},
 		},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -173,12 +164,9 @@ func TestVerdictShowsBothSides(t *testing.T) {
 p/app           signal 0.0, exit 26.0   signal 0.0, last seen 23.5
 p/istio-proxy   signal 0.0, exit 1.0    signal 24.0, exit 25.0
 node            Ready                   Ready
-p/app finishes within its grace on a stock node, and not with lastout (known: default-reserve-cuts-app)
+p/app finishes within its grace on a stock node, and not with lastout
 `
 	if diff := cmp.Diff(want, verdict.String()); diff != "" {
 		t.Errorf("table (-want +got):\n%s", diff)
-	}
-	if faults := verdict.Faults(); len(faults) > 0 {
-		t.Errorf("a known difference counts as a fault: %v", faults)
 	}
 }

@@ -56,12 +56,6 @@ func (p Pod) annotatedReserve() (seconds float64, ok bool) {
 	return min(seconds, p.grace()-floor), true
 }
 
-func (p Pod) defaultReserve() float64 { return min(max(p.grace()/5, floor), 10, p.grace()/2) }
-
-func (p Pod) hasRegularSidecar() bool {
-	return slices.ContainsFunc(p.containers(), func(c container) bool { return c.sidecar() && !c.native })
-}
-
 // names says whether an annotation lists the container.
 func (p Pod) names(annotation, container string) bool {
 	return slices.Contains(strings.FieldsFunc(p.Annotations[annotation], func(r rune) bool { return strings.ContainsRune(", >", r) }), container)
@@ -95,8 +89,4 @@ func (c container) sidecar() bool {
 		return !c.pod.names(apps, c.Name)
 	}
 	return c.native || c.pod.names("lastout/sidecars", c.Name) || slices.Contains(injected, c.Name)
-}
-
-func (c container) behindShell() bool {
-	return len(c.Command) > 0 && (c.Command[0] == "sh" || strings.HasSuffix(c.Command[0], "/sh"))
 }
