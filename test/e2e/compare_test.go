@@ -44,7 +44,7 @@ func besideStockOn(t *testing.T, s site, scenario func(env)) {
 	switch {
 	case onlyStock:
 		side("stock", bare)
-	case shared.machine != nil && shared.installed != "":
+	case shared.machine != nil && !shared.crowded && shared.installed != "":
 		with = side("lastout", s)
 		without = side("stock", bare)
 	default:

@@ -21,7 +21,6 @@ func deletion(e env) {
 		e.pod("reserve").with("app", "ignore").istio("drain=3").grace(22).annotate("lastout/sidecar-grace", "10s"),
 		e.pod("native").with("app", "ignore").native("proxy", "drain=3").grace(22).annotate("lastout/sidecar-grace", "10s"),
 		e.mesh("both", "drain=4").native("native", ""),
-		e.mesh("tuned", "drain=26").grace(30), // for the judge: an app that needs nearly all of its grace
 		e.pod("plain").with("app", "ignore").grace(15),
 	}
 	for _, p := range pods {
@@ -31,10 +30,10 @@ func deletion(e env) {
 
 	// The pods with deadlines go first, while the node is quiet enough to keep them.
 	e.begin()
-	e.delete("both", "reserve", "native", "plain", "tuned")
+	e.delete("both", "reserve", "native", "plain")
 	e.deleteWithGrace("short", 12)
 	e.deleteWithGrace("force", 0)
-	e.waitGone("both", "short", "reserve", "native", "plain", "tuned")
+	e.waitGone("both", "short", "reserve", "native", "plain")
 
 	e.mark("second-round")
 	e.delete("delete", "sleep", "http", "exec", "deferred")

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 )
 
 const never, onFailure = corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure
+
+// jobsSettle is the default of jobs.settle, in seconds.
+const jobsSettle = 10
 
 func TestJobs(t *testing.T) {
 	t.Run("gate off", func(t *testing.T) {
@@ -31,28 +35,35 @@ func jobs(e env, gate bool) {
 		e.job(e.mesh("retry", "1:code=1 2:life=2"), onFailure, 3),
 		e.job(e.pod("plain").with("app", ""), never, 0),
 		e.job(e.pod("plain-failing").with("app", "code=1"), never, 0),
+		e.job(e.pod("crashed").with("app", "").with("fluent-bit", "code=1"), never, 0),
+		e.job(e.pod("upload").with("app", "").with("fluent-bit", "", e.uploadsAfter("upload/app", "upload/fluent-bit")), never, 0),
 	}
 	ending := []string{"named", "failing", "retry"}
 	if gate {
-		pods = append(pods, e.job(e.pod("apps").with("app", "").with("unknown", "code=143").annotate("lastout/apps", "app"), never, 3))
-		ending = append(ending, "vault", "apps", "early")
+		pods = append(pods,
+			e.job(e.pod("apps").with("app", "").with("unknown", "code=143").annotate("lastout/apps", "app"), never, 3),
+			e.job(e.pod("shipper").with("app", "").with("fluent-bit", ""), never, 0))
+		ending = append(ending, "vault", "apps", "shipper", "early")
 	}
 	e.waitRunning(pods...)
 	e.begin()
-	// Alone, because an emulated containerd takes seconds to report each exit, one after another.
+	e.cue("quit", "crashed/fluent-bit")
+	e.await("exit", "crashed/fluent-bit")
 	e.cue("quit", "vault/app")
 	if gate {
 		e.allow((10+slack)*time.Second, func() bool { return e.count("vault/vault-agent", "term") > 0 })
 	}
+	// One by one: given all the exits at once, an emulated containerd times out and reports them a minute late.
 	for _, p := range pods[1:] {
 		e.cue("quit", p.Name+"/app")
+		time.Sleep(2 * time.Second)
 	}
 	if gate {
 		e.job(e.mesh("early", "life=0").grace(10), never, 3)
 		e.await("exit", "early/app")
 	}
 	e.await("exit", "retry/app#2")
-	e.awaitJobs("plain", "plain-failing")
+	e.awaitJobs("plain", "plain-failing", "crashed", "upload")
 	if e.stock {
 		// The plain Jobs have shown that the cluster sees exits. The others get a little longer, and are not expected to end.
 		e.allow(2*slack*time.Second, func() bool { return e.jobsEnded(ending...) })
@@ -63,6 +74,12 @@ func jobs(e env, gate bool) {
 	e.run("Jobs without sidecars have their apps' results", func(e env) {
 		e.wantJob("plain", judge.Complete)
 		e.wantJob("plain-failing", judge.Failed)
+	})
+	e.run("a sidecar that failed by itself fails the Job", func(e env) { e.wantJob("crashed", judge.Failed) })
+	e.run("a script that waits for the app is left to end", func(e env) {
+		e.wantCount(0, "term", "upload/fluent-bit")
+		e.wantCount(1, "exit", "upload/fluent-bit")
+		e.wantJob("upload", judge.Complete)
 	})
 	e.improves("a named sidecar is stopped after its hook", func(e env) {
 		e.wantComplete("named", "helper")
@@ -93,11 +110,28 @@ func jobs(e env, gate bool) {
 		e.wantComplete("vault", "vault-agent")
 		e.wantAtMost("app's exit to signal", e.at("vault/vault-agent", "term")-e.at("vault/app", "exit"), 10+slack)
 	})
+	e.improves("a log shipper settles before its signal", func(e env) {
+		e.wantComplete("shipper", "fluent-bit")
+		// The runtime's time of an exit and the probe's own differ a little.
+		e.wantAtLeast("app's exit to signal", e.at("shipper/fluent-bit", "term")-e.at("shipper/app", "exit"), jobsSettle-beat)
+	})
 	e.improves("lastout/apps covers sidecars with unknown names", func(e env) { e.wantComplete("apps", "unknown") })
 	e.improves("an app that exits before its sidecar starts", func(e env) {
 		e.wantJob("early", judge.Complete)
 		e.wantCount(1, "start", "early/app")
 	})
+}
+
+// uploadsAfter makes a sidecar wait for the app's last file, and then work for longer than a shipper may settle.
+func (e env) uploadsAfter(app, sidecar string) option {
+	return script(fmt.Sprintf("PROBE & trap 'kill $!; wait; exit 1' TERM\nuntil [ -e /e2e/state/%s/%s/saved.1 ]; do sleep 1; done\nsleep %d\n%swait",
+		e.ns, app, jobsSettle+2*slack, e.cueScript("quit", sidecar)))
+}
+
+// wantRerunAfterBoot is for a bare OnFailure pod whose app exited 0 at the power-off. It claims no improvement: on a
+// stock node it depends on whether containerd saw that exit.
+func (e env) wantRerunAfterBoot(containers ...string) {
+	e.withLastout("an interrupted bare OnFailure pod runs again", func(e env) { e.await("start", containers...) })
 }
 
 // TestPowerOffAsJobsEnd catches Jobs at the two moments between an app's exit and the kubelet's verdict.

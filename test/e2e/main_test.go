@@ -32,9 +32,13 @@ var shared struct {
 	installed string // the package on the node, as a path of this host; empty on a stock node
 	gate      bool
 	kept      bool
+	crowded   bool // the last test had crowd pods or more
 	tests     int
 	undo      []string // scripts that take back the last test's changes, run once the node is next on
 }
+
+// crowd is how many pods slow the next test down by more than a new machine takes, while the node collects their remains.
+const crowd = 6
 
 func TestMain(m *testing.M) {
 	code := m.Run()
@@ -91,7 +95,7 @@ func setupOn(t testing.TB, s site) env {
 	if !e.stock && s.deb == "" {
 		s.deb = debUnderTest(t)
 	}
-	if e.node != nil && shared.options != s.options {
+	if e.node != nil && (shared.options != s.options || shared.crowded) {
 		e.discard()
 	}
 	fresh := shared.machine == nil
@@ -152,6 +156,7 @@ func (e env) discard() {
 }
 
 func (e env) finish() {
+	shared.crowded = len(e.story.pods) >= crowd
 	e.must(e.node.StartAPI())
 	if e.Failed() && e.story.lastBoot != nil {
 		e.Logf("before the reboot the containers recorded:\n%s", e.story.lastBoot)

@@ -14,11 +14,11 @@ import (
 	"github.com/lastout/lastout/test/e2e/internal/judge"
 )
 
-// The two images differ only in their id.
 const (
-	image      = "e2e.test/probe:1"
-	otherImage = "e2e.test/probe:2"
-	httpPort   = 8080
+	image       = "e2e.test/probe:1"
+	otherImage  = "e2e.test/probe:2"      // differs only in its id
+	sigintImage = "e2e.test/probe:sigint" // has STOPSIGNAL SIGINT
+	httpPort    = 8080
 )
 
 // pod builds a pod of probe containers, which record as POD/CONTAINER.
@@ -112,6 +112,11 @@ func (p *pod) grace(seconds int64) *pod {
 	return p
 }
 
+func (p *pod) restart(policy corev1.RestartPolicy) *pod {
+	p.Spec.RestartPolicy = policy
+	return p
+}
+
 func (p *pod) ownNetwork() *pod {
 	p.Spec.HostNetwork = false
 	return p
@@ -176,6 +181,16 @@ func execReadiness(_ *pod, c *corev1.Container) {
 	c.ReadinessProbe = &corev1.Probe{
 		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"/bin/echo"}}},
 		PeriodSeconds: 5, TimeoutSeconds: 30,
+	}
+}
+
+func stopsOnSIGINT(_ *pod, c *corev1.Container) { c.Image = sigintImage }
+
+// script makes a shell the container's first process. PROBE in the text stands for the probe with its options.
+func script(text string) option {
+	return func(_ *pod, c *corev1.Container) {
+		c.Command = []string{"/bin/sh", "-c", strings.ReplaceAll(text, "PROBE", "/probe "+strings.Join(c.Args, " "))}
+		c.Args = nil
 	}
 }
 

@@ -22,7 +22,7 @@ func TestPowerOff(t *testing.T) { besideStock(t, gateOff, powerOffOfABusyNode) }
 func powerOffOfABusyNode(e env) {
 	e.logindDelay("/usr/lib/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf", "30")
 	workloads := []*pod{
-		e.bare(e.mesh("mesh", "drain=8")),
+		e.bare(e.mesh("mesh", "drain=8").restart(onFailure)),
 		e.bare(e.pod("tiers").with("proxy", "drain=1").with("logs", "drain=1").with("app", "drain=2").
 			native("first", "").native("second", "drain=1").annotate("lastout/sidecars", "logs > proxy")),
 		e.bare(e.pod("hooks").with("exec", "", execHook("drain=2")).with("http", "", httpHook("/hook")).
@@ -106,12 +106,12 @@ func powerOffOfABusyNode(e env) {
 	})
 
 	e.boot()
+	e.wantRerunAfterBoot("mesh/app", "mesh/istio-proxy")
 	e.wantClusterPodsBack(all)
 	e.wantJobsCompleteAfterBoot("finished", "finished-mesh")
 }
 
-// TestReserveAtPowerOff has the node to itself: the sidecar has 2 s to spare, and on a busy
-// emulated node containerd takes about that long to deliver a signal.
+// TestReserveAtPowerOff has the node to itself, since the sidecar has only 2 s to spare.
 func TestReserveAtPowerOff(t *testing.T) {
 	long(t)
 	e := setup(t, gateOff)

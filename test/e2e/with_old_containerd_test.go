@@ -19,5 +19,6 @@ func TestOldContainerd(t *testing.T) {
 		e.needProduct()
 		deletionSurvives(e, killDaemon)
 	})
+	t.Run("nothing is lost", func(t *testing.T) { besideStockOn(t, old, nothingLostAtDeletion) })
 	t.Run("deletion", func(t *testing.T) { besideStockOn(t, old, deletion) })
 }

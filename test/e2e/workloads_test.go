@@ -91,9 +91,14 @@ func (e env) controlPlane(component, probe string) *pod {
 	p.Namespace = "kube-system"
 	p.Labels = map[string]string{"component": component, "tier": "control-plane"}
 	p.Spec.Priority = new(int32(2000001000))
+	return e.static(p)
+}
+
+// static writes or replaces the pod's manifest. Its namespace must not be the test's, which could never be emptied.
+func (e env) static(p *pod) *pod {
 	manifest, err := json.Marshal(p.Pod)
 	e.must(err)
-	path := "/etc/kubernetes/manifests/" + component + ".yaml"
+	path := "/etc/kubernetes/manifests/" + p.Name + ".yaml"
 	e.later("rm -f " + path)
 	e.write(path, string(manifest))
 	return p

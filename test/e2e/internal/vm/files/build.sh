@@ -40,12 +40,13 @@ for applet in $(disk/bin/busybox --list); do [[ -e image/layer/bin/$applet ]] ||
 # critest looks for a process by name with pgrep, which Debian's busybox lacks.
 printf '#!/bin/sh\nexec pidof "$@"\n' | install /dev/stdin image/layer/bin/pgrep
 tar -C image/layer -cf image/layer.tar .
-add_image() { # NAME:TAG ENTRYPOINT
-  printf '{"architecture":"amd64","os":"linux","config":{"Entrypoint":%s,"Env":["PATH=/bin","IMAGE=%s"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
-    "$2" "$1" "$(sha256sum image/layer.tar | cut -d' ' -f1)" >"image/${1/:/-}.json"
+add_image() { # NAME:TAG ENTRYPOINT [STOPSIGNAL]
+  printf '{"architecture":"amd64","os":"linux","config":{"Entrypoint":%s,"StopSignal":"%s","Env":["PATH=/bin","IMAGE=%s"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
+    "$2" "${3:-}" "$1" "$(sha256sum image/layer.tar | cut -d' ' -f1)" >"image/${1/:/-}.json"
   printf '{"Config":"%s.json","RepoTags":["e2e.test/%s"],"Layers":["layer.tar"]}' "${1/:/-}" "$1"
 }
-echo "[$(add_image probe:1 '["/probe"]'),$(add_image probe:2 '["/probe"]'),$(add_image busybox:1 null)]" >image/manifest.json
+echo "[$(add_image probe:1 '["/probe"]'),$(add_image probe:2 '["/probe"]'),$(add_image probe:sigint '["/probe"]' SIGINT),$(add_image busybox:1 null)]" \
+  >image/manifest.json
 (cd image && tar -cf ../disk/opt/probe.tar -- *.json layer.tar)
 
 mke2fs -q -t ext4 -E lazy_itable_init=0 -d disk base.img 8G

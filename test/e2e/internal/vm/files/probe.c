@@ -5,6 +5,7 @@
 //   drain=S     time between SIGTERM and exit; "alive" is recorded every half second meanwhile
 //   hold        after SIGTERM, also wait for the cue "release"
 //   ignore      never exit on SIGTERM
+//   deaf        record SIGINT as "sigint" and do nothing else; without this it then counts as SIGTERM
 //   life=S      exit unasked after this long
 //   code=N      exit code
 //   mem=MIB     use this much memory
@@ -33,7 +34,7 @@
 
 static const char *name;
 static char state[512];
-static int attempt, port, code;
+static int attempt, port, code, deaf;
 static volatile int sick;
 
 static double now(void) {
@@ -131,7 +132,9 @@ static void *serve(void *unused) {
 static int stopped(const sigset_t *set, double seconds) {
   if (seconds < 0) seconds = 0;
   struct timespec t = {(time_t)seconds, (long)((seconds - (time_t)seconds) * 1e9)};
-  return sigtimedwait(set, NULL, &t) > 0;
+  int got = sigtimedwait(set, NULL, &t);
+  if (got == SIGINT && name) record("sigint");
+  return got == SIGTERM || (got == SIGINT && !deaf);
 }
 
 // Takes the cues that apply before and after SIGTERM, and says whether to exit.
@@ -172,6 +175,7 @@ int main(int argc, char **argv) {
     sscanf(option, "port=%d", &port);
     if (!strcmp(option, "ignore")) drain = 1e8;
     if (!strcmp(option, "hold")) hold = 1;
+    if (!strcmp(option, "deaf")) deaf = 1;
   }
   if (hook) {
     record("hook");
