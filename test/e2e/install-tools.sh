@@ -2,12 +2,14 @@
 # Fetches everything the virtual-machine tests need from the network: host tools, Kubernetes, containerd and a
 # Debian root file system. Run it as root on Debian 12 with Go and micromamba. What is already there is left alone.
 # With LASTOUT_E2E_FULL=1 it also builds critest, which only the long tests use.
-# The unit tests need promtool and helm: put the directory named in the last line of output on PATH.
+# The unit tests need promtool, helm, haproxy and nginx: put the directory named in the last line of output on PATH.
 set -euo pipefail
 
 tools=${LASTOUT_E2E_CACHE:-/var/tmp/lastout-e2e}/tools
 host_packages=(qemu-system-x86 qemu-utils mmdebstrap e2fsprogs iproute2 gcc libc6-dev openssl)
 conda_packages=(kubernetes-node=1.34 kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd)
+# With the libraries that the host's packages do not bring.
+proxy_packages=(haproxy nginx liblua5.3-0 libopentracing-c-wrapper0 libopentracing1)
 containerd_version=v2.4.2
 critest_version=v1.34.0
 node_packages=systemd,systemd-sysv,dbus,udev,linux-image-cloud-amd64,openssh-server,containerd,runc
@@ -52,17 +54,38 @@ build_critest() {
 }
 [[ ${LASTOUT_E2E_FULL:-} != 1 ]] || provide critest "$critest_version" build_critest
 
-# Unpacked, because installing the package would start a service.
-unpack_prometheus() (
-  mkdir "$tools/prometheus"
-  cd "$tools/prometheus"
-  apt-cache show prometheus &>/dev/null || apt-get update -qq
-  apt-get download -qq prometheus
-  dpkg-deb -x prometheus_*.deb .
-  rm prometheus_*.deb
+# unpack NAME PACKAGE...: installing the packages would start their services.
+unpack() (
+  mkdir "$tools/$1"
+  cd "$tools/$1"
+  apt-cache show "$2" &>/dev/null || apt-get update -qq
+  apt-get download -qq "${@:2}"
+  for deb in *.deb; do dpkg-deb -x "$deb" .; done
+  rm -- *.deb
 )
-provide prometheus bookworm unpack_prometheus
+provide prometheus bookworm unpack prometheus prometheus
+provide proxies "bookworm ${proxy_packages[*]}" unpack proxies "${proxy_packages[@]}"
+proxy_libraries=$tools/proxies/usr/lib/x86_64-linux-gnu
+
+# A container image of HAProxy and its libraries. It has the stop signal of HAProxy's own image, which the recipe names.
+build_haproxy_image() (
+  mkdir -p "$tools/haproxy-image/layer"
+  cd "$tools/haproxy-image"
+  install -D -t layer/bin "$tools/proxies/usr/sbin/haproxy"
+  for library in $(LD_LIBRARY_PATH=$proxy_libraries ldd layer/bin/haproxy | grep -o '/[^ ]*'); do
+    install -D "$library" "layer${library#"$tools/proxies"}"
+  done
+  tar -C layer -cf layer.tar .
+  printf '{"architecture":"amd64","os":"linux","config":{"Env":["PATH=/bin"],"StopSignal":"SIGUSR1"},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
+    "$(sha256sum layer.tar | cut -d' ' -f1)" >config.json
+  echo '[{"Config":"config.json","RepoTags":["e2e.test/haproxy:1"],"Layers":["layer.tar"]}]' >manifest.json
+  tar --remove-files -cf image.tar config.json manifest.json layer.tar
+  rm -r layer
+)
+provide haproxy-image "1 $(<"$tools/proxies.version")" build_haproxy_image
 
 mkdir -p "$tools/bin"
-ln -sf ../prometheus/usr/bin/promtool ../k8s/bin/helm "$tools/bin/"
-echo "promtool and helm are in $tools/bin"
+ln -sf ../prometheus/usr/bin/promtool ../k8s/bin/helm ../proxies/usr/sbin/nginx "$tools/bin/"
+printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$proxy_libraries" "$tools/proxies/usr/sbin/haproxy" |
+  install /dev/stdin "$tools/bin/haproxy"
+echo "promtool, helm, haproxy and nginx are in $tools/bin"

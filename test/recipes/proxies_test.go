@@ -80,7 +80,7 @@ func freeAddress(t *testing.T) string {
 
 // run starts a program that lasts as long as the test, and waits until it listens.
 func run(t *testing.T, address, program string, args ...string) {
-	if _, err := exec.LookPath(program); err != nil {
+	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
 	var output strings.Builder
