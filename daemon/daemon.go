@@ -60,8 +60,11 @@ func Run(ctx context.Context, parts Parts) error {
 	}
 	defer func() { _ = upstream.Close() }()
 
-	d := wire(parts, &work.Group{Context: life}, runtime, gate.Options{Upstream: upstream, Log: parts.Log, IsKubelet: parts.IsKubelet})
+	started := make(chan struct{})
+	d := wire(parts, &work.Group{Context: life}, runtime, gate.Options{Upstream: upstream, Started: started, Log: parts.Log, IsKubelet: parts.IsKubelet})
+	d.serveGate() // first, since a start can take longer than a queued connection waits
 	d.start()
+	close(started)
 	closeServers := d.serve()
 	d.Notifier.Ready()
 	d.Log.Info("started", "version", d.Version, "mode", facts.Mode(d.facts.Facts()), "gate", d.Gate != nil)

@@ -16,9 +16,7 @@ import (
 // maxConnections bounds the descriptors and memory that clients of one port can take.
 const maxConnections = 64
 
-// serve starts the gate, the control socket and the metrics port. The function
-// that it returns closes the latter two.
-func (d *daemon) serve() func() {
+func (d *daemon) serveGate() {
 	if d.Gate != nil {
 		d.life.Go(func() {
 			if err := d.gate.Serve(d.Gate); err != nil && d.life.Err() == nil {
@@ -27,6 +25,10 @@ func (d *daemon) serve() func() {
 			}
 		})
 	}
+}
+
+// serve starts the control socket and the metrics port, and returns what closes them.
+func (d *daemon) serve() func() {
 	public := http.NewServeMux()
 	public.Handle("GET /metrics", d.pods.Metrics.Handler())
 	public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {

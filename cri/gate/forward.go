@@ -25,7 +25,11 @@ type unaryHandler func(ctx context.Context, method string, req *frame) answer
 
 // handle serves every call.
 func (g *Gate) handle(_ any, down grpc.ServerStream) error {
-	start, ctx := time.Now(), down.Context()
+	ctx := down.Context()
+	if err := g.awaitStart(ctx); err != nil {
+		return err
+	}
+	start := time.Now()
 	if fromKubelet(ctx) {
 		g.lastKubelet.Store(new(start))
 	}
@@ -48,6 +52,18 @@ func (g *Gate) handle(_ any, down grpc.ServerStream) error {
 		g.callback("OnLatency", func() { g.opts.OnLatency(time.Since(start) - a.upstream) })
 	}
 	return err
+}
+
+func (g *Gate) awaitStart(ctx context.Context) error {
+	if g.opts.Started == nil {
+		return nil
+	}
+	select {
+	case <-g.opts.Started:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (a *answer) send(down grpc.ServerStream) error {

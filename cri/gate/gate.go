@@ -37,6 +37,9 @@ type Options struct {
 	Upstream *grpc.ClientConn
 	// Interceptors are the calls to decode and act on.
 	Interceptors Interceptors
+	// Started, if not nil, makes calls wait until it is closed. Connections are accepted
+	// meanwhile: the kubelet allows a connection 5 s, and a call minutes.
+	Started <-chan struct{}
 	// Log receives the guard's findings.
 	Log *slog.Logger
 	// OnLatency is told, for each unary call that was not held, the time it

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lastout/lastout/daemon"
+	"github.com/lastout/lastout/daemon/host"
 	"github.com/lastout/lastout/internal/decide"
 	"github.com/lastout/lastout/internal/fakeruntime"
 	"github.com/lastout/lastout/test/internal/kit"
@@ -44,6 +46,32 @@ func TestOnlyACrashFailsAPodThatIsStarting(t *testing.T) {
 			}
 		})
 	}
+}
+
+// slowHost is a systemd that takes all the time it is given to describe the kubelet.
+type slowHost struct{ daemon.Host }
+
+func (h slowHost) Kubelet(ctx context.Context) (host.Kubelet, error) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(3 * s):
+	}
+	return h.Host.Kubelet(ctx)
+}
+
+func TestASlowStartFailsNoQueuedCall(t *testing.T) {
+	onNode(t, kit.Options{Gate: true, Wrap: func(p *daemon.Parts) {
+		planned.Wrap(p)
+		p.Host = slowHost{p.Host}
+	}}, func(r *rig) {
+		r.Stop()
+		result := r.starting("web", s)
+		time.Sleep(4 * s) // of the 5 s for which the kubelet's connection waits
+		r.Start()
+		if err := <-result; err != nil {
+			r.t.Error(err)
+		}
+	})
 }
 
 // supervisor is systemd's view of a daemon.
