@@ -1,6 +1,7 @@
 package shutdown
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -108,7 +109,9 @@ func (t *Termination) kubeletDeadline(now time.Time, call Call, inFlight []Call)
 	switch {
 	case call.Timeout > Floor || c.PreStop == nil && c.Kind != Native:
 		return now.Add(call.Timeout)
-	case !c.hookAsked.IsZero() && c.hookEnd.IsZero() && !t.interrupted():
+	case t.interrupted():
+		return t.Deadline // its clock ran on while its other calls waited
+	case !c.hookAsked.IsZero() && c.hookEnd.IsZero():
 		return now // it gives up on a hook only when the grace has run out
 	case c.Kind == Native && slices.ContainsFunc(inFlight, func(o Call) bool { return !o.Hook && o.Container != call.Container }):
 		return now // and likewise on the containers that a native sidecar waits for
@@ -200,6 +203,10 @@ func (t *Termination) TakeOver(now time.Time, how Handover) {
 		t.Deadline, t.Given = now.Add(t.Plan.Grace), 0
 	}
 	for _, c := range t.fold() {
+		if how == KubeletDone && c.Role == App && c.running() && c.PreStop == nil && !c.touched() && c.signalled.IsZero() && t.Limit.IsZero() {
+			// Its call was lost, and the deadline is from those that waited for it.
+			t.Deadline = later(t.Deadline, now.Add(cmp.Or(t.Given, t.Plan.Grace)))
+		}
 		switch {
 		case c.PreStop == nil || !c.running() || !c.hookStart.IsZero() || !c.hookEnd.IsZero() || c.hookLost:
 		case !c.signalled.IsZero() || !c.hookAsked.IsZero():

@@ -100,6 +100,8 @@ func (s *moment) end() time.Time {
 			case c.gone() || s.Guess && !c.touched():
 			case !c.left.IsZero():
 				end = later(end, c.left.Add(lateExit))
+			case c.signalled.IsZero() && s.Guess && s.Driver != Observer && c.hookRunning:
+				end = later(end, s.Deadline.Add(s.hookDelay(c)+Floor+patience))
 			case c.signalled.IsZero():
 				end = later(end, s.sc.horizon.Add(Floor+patience))
 			default:

@@ -39,7 +39,7 @@ func (s *moment) schedule(tiers [][]*progress) schedule {
 	}
 	if !s.Limit.IsZero() {
 		sc.graceEnd = earlier(sc.graceEnd, s.Limit)
-	} else if s.Given == 0 && !s.NoOvertime && !s.brief() && (s.Driver == Lastout || s.Plan.NeedsOrder()) {
+	} else if s.Given == 0 && !s.NoOvertime && !s.brief() && (s.Driver == Lastout || s.PowerOff || s.Plan.NeedsOrder()) {
 		sc.overtime = s.Plan.Overtime
 	}
 	end := sc.graceEnd.Add(sc.overtime)

@@ -106,10 +106,9 @@ func (p *Pod) rerunsAfterBoot() bool {
 // ruleOnExits notes, before a wave stops a run-to-completion pod, what its exit
 // codes will mean: finished work stays finished, and unfinished work is no success.
 func (p *Pod) ruleOnExits() {
-	// With the runtime away, only the kernel may have told of the apps' exits. Under
-	// the policy Never they are done whatever their codes; under another nobody knows.
-	unread := p.appsGoneUnread()
-	done := shutdown.AppsDone(p.pod, p.plan) || unread && p.pod.RestartPolicy == shutdown.RestartNever
+	// With the runtime away, only the kernel may have told of the apps' exits. The
+	// work may be done then, so no exit is ruled on.
+	done, unread := shutdown.AppsDone(p.pod, p.plan), p.appsGoneUnread()
 	for _, m := range p.plan.Members {
 		switch {
 		case m.ID == "" || m.Kind == shutdown.Ephemeral:
