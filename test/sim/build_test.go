@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"syscall"
 	"time"
 
 	fake "github.com/lastout/lastout/internal/fakeruntime"
@@ -40,6 +41,29 @@ func (c container) defers() container {
 func (c container) behindShell() container {
 	c.BehindShell = true
 	return c
+}
+
+func (c container) gets() container {
+	c.PreStop = &shutdown.Hook{Kind: shutdown.HookHTTP, HTTP: &shutdown.HTTPGet{}}
+	return c
+}
+
+func (c container) uselessSignal() container {
+	c.StopSignal = syscall.SIGUSR1
+	return c
+}
+
+// with edits a scenario of one pod.
+func (sc scenario) with(edit func(*scenario, *pod)) scenario {
+	edit(&sc, sc.pods[0])
+	return sc
+}
+
+// behind puts a scenario's pod in a later wave than one that takes this long.
+func (sc scenario) behind(takes time.Duration) scenario {
+	sc.pods[0].wave = 1
+	sc.pods = append(sc.pods, &pod{name: "first", grace: longestGrace, trigger: nothing, refused: true, tiers: [][]container{{drains("app", takes)}}})
+	return sc
 }
 
 // onePod has a container to a tier, and a grace of 10 s. A liveness kill hits the first.

@@ -138,8 +138,9 @@ func (c *podCase) doneWith() (end time.Duration) {
 
 // comparable reports whether a container ran on both twins, and went on to meet the same events.
 func (c *podCase) comparable(m member) bool {
-	// Only systemd's signal ends such a container, and a cancelled shutdown comes too late for stock.
-	if m.needsSystemd() && !c.ours.wentDown() && c.ours.struck(0, m.ours.kill, cancelled) {
+	// A cancelled shutdown comes too late for stock. That decides the fate of a container
+	// that only systemd's signal ends, or that goes back to a kubelet without the gate.
+	if (m.needsSystemd() || c.ungated() && c.p.at > c.powerAt) && !c.ours.wentDown() && c.ours.struck(0, m.ours.kill, cancelled) {
 		return false
 	}
 	return m.ours.start != never && m.stock.start != never && c.podOurs.failedStarts+c.podStock.failedStarts == 0

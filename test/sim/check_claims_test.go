@@ -58,7 +58,7 @@ func (c *podCase) checkReport(report control.Termination) {
 func (tr *trial) checkExceptionsReported() {
 	for _, f := range tr.findings {
 		allowed := slices.ContainsFunc(exceptions, func(e excuse) bool { return e.name == f.excuse })
-		if allowed && f.check == finishes && f.member.ours.killed() && len(tr.faults) == 0 && !f.pod.killReported(f.member) {
+		if allowed && f.check == finishes && f.member.ours.killed() && !f.member.stock.endedByItself() && len(tr.faults) == 0 && !f.pod.killReported(f.member) {
 			f.pod.object("claim", f.member, "was killed at %v, and neither a report nor an event says so", f.member.ours.kill)
 		}
 	}
@@ -68,7 +68,7 @@ func (c *podCase) killReported(m member) bool {
 	return slices.Contains(c.ours.apiWrites, "event "+c.p.name+" KilledAtDeadline") ||
 		slices.ContainsFunc(c.ours.podReports, func(report control.Termination) bool {
 			return report.Name == c.p.name && slices.ContainsFunc(report.Containers, func(stop control.ContainerStop) bool {
-				return stop.Name == m.Name && !stop.Killed.IsZero()
+				return stop.Name == m.Name && stop.Outcome == shutdown.OutcomeKilled
 			})
 		})
 }

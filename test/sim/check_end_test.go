@@ -18,12 +18,17 @@ func (c *podCase) checkEnd(m member) {
 	case min(l.exit, l.termAll, m.leftAt()) > end:
 		c.object("late", m, "ran until %v, past %v", l.exit, end)
 	// The reserve holds where no hook shrinks it, and there is evidence that the pod is stopping.
-	case m.tier == 0 && c.splits(c.p) && c.p.trigger != eviction && c.power == staysOn && !c.ungated() && len(c.faults) == 0 &&
+	case m.tier == 0 && c.splits(c.p) && c.sidecarOutlives(m) && c.p.trigger != eviction && c.power == staysOn && !c.ungated() && len(c.faults) == 0 &&
 		!slices.ContainsFunc(c.p.tiers[0], func(app container) bool { return app.PreStop != nil }):
 		if limit := max(due-c.kept(0), l.term+floor); l.exit > limit && l.term != never {
 			c.object("reserve", m, "ran until %v, past the apps' deadline of %v", l.exit, limit)
 		}
 	}
+}
+
+// sidecarOutlives reports whether a sidecar was left to use the reserve.
+func (c *podCase) sidecarOutlives(app member) bool {
+	return slices.ContainsFunc(c.members, func(m member) bool { return m.tier > 0 && m.ours.exit >= app.ours.exit })
 }
 
 // leftAt is when lastout gave SIGTERM in place of SIGKILL, and left the rest to systemd.
@@ -53,8 +58,8 @@ func (c *podCase) due() time.Duration {
 		if c.power != staysOn && c.power != kubeletLock && (c.firstTouch() > c.powerAt-tick || !c.gate || c.unannounced()) {
 			begin = never // the fence came before lastout was sure of this stop, so it waits for its wave
 		}
-	case p.trigger == essential && c.cutsCalls() && c.firstTouch() == never:
-		// The gate was not in use at the time. It catches the kubelet's restart instead.
+	case p.trigger == essential && (c.cutsCalls() && c.firstTouch() == never || c.amnesia()):
+		// The gate was not in use at the time, or the daemon has forgotten. The kubelet restarts the container.
 	case (p.trigger == jobDone || p.trigger == essential) && c.gate && c.power == staysOn:
 		begin = p.at + c.reportDelay + s
 		if p.trigger == jobDone {
@@ -71,6 +76,9 @@ func (c *podCase) due() time.Duration {
 		return never
 	}
 	due := begin + c.mostGrace() + tick
+	if !slices.ContainsFunc(c.members, func(m member) bool { return m.pause() == 0 }) {
+		due += floor // no call comes before the hooks end, and one that gives the floor may mean that nothing is left
+	}
 	if c.drivesNode() {
 		due += c.hookAllowance(c.p)
 	}

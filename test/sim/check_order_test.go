@@ -13,6 +13,7 @@ func (c *podCase) checkOrder(m member) {
 		return
 	}
 	var turn time.Duration
+	overtaken := 0 // the last tier that still ran when this one began
 	for _, earlier := range c.members {
 		if earlier.tier < m.tier && earlier.ours.start <= m.ours.term && (!c.probed(earlier) || c.power == staysOn) {
 			end := earlier.ours.exit
@@ -20,9 +21,12 @@ func (c *podCase) checkOrder(m member) {
 				end = min(end, earlier.leftAt()) // that stands in for the kill that makes the room
 			}
 			turn = max(turn, end)
+			if end > m.ours.term {
+				overtaken = earlier.tier
+			}
 		}
 	}
-	timeUp := c.overtaking(m.tier) - tick
+	timeUp := c.overtaking(overtaken+1) - tick
 	l := m.ours
 	if l.term < min(turn, timeUp) {
 		c.object("order", m, "was signalled at %v; those before it ran until %v, with time until %v", l.term, turn, timeUp)

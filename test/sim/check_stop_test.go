@@ -62,8 +62,11 @@ func (c *podCase) signalsAllowed(l *life) int {
 	if unknown && c.drivesNode() && l.term < c.powerAt+c.signDelay()+tick {
 		allowed++
 	}
-	if c.drivesNode() && c.ours.struck(l.term, l.term, runtimeHang) {
-		allowed++ // a power-off does not wait for a stalled runtime, which sends its own when it wakes
+	if (c.byKubelet || c.podOurs.probeFailed) && c.drivesNode() && c.ours.struck(l.term, l.term+5*s, runtimeOutages...) {
+		allowed++ // a power-off does not wait to hear whether the runtime has sent one
+	}
+	if !c.gate && (c.has(cancelled) || c.power == kubeletLock && c.p.trigger == jobDone) {
+		allowed++ // the kubelet's call follows lastout's signal, and nothing can hold it
 	}
 	if l.termRest != never && c.has(cancelled) {
 		allowed++ // what was left to systemd goes back to the kubelet
@@ -88,10 +91,12 @@ func (c *podCase) checkRemoval(m member) {
 const removal check = "removal"
 
 // checkInterrupted: work that lastout cuts short is no success, although its app
-// may exit 0. A daemon that has lost its files does not know what it interrupted.
+// may exit 0. A daemon that has lost its files does not know what it interrupted,
+// and after a boot the gate has only its file to go by.
 func (c *podCase) checkInterrupted() {
 	interrupted := c.find(func(m member) bool { return m.tier == 0 && m.ours.term != never })
-	if c.podOurs.phase == kit.Succeeded && interrupted.Name != "" && !c.amnesia() {
+	forgotten := c.amnesia() || c.gate && c.has(fullStateDir) && (c.p.bare || c.has(apiDown, apiHung))
+	if c.podOurs.phase == kit.Succeeded && interrupted.Name != "" && !forgotten {
 		c.object("interrupted", interrupted, "was signalled at %v, and its Job succeeded", interrupted.ours.term)
 	}
 }

@@ -8,7 +8,7 @@ func (c *podCase) compareFinish(m member) {
 	}
 	finished := m.stock.told(m.container) != never && !m.stock.killed() && m.stock.exit <= begin+c.grace()-tick
 	// An outage can put stock's stop off until the power-off, which skips the hook.
-	overGrace := m.ours.term < c.powerAt && m.stock.term == never && m.hookTakes()+m.Drain > c.grace()
+	overGrace := (m.ours.term < c.powerAt || !c.ours.wentDown()) && m.stock.term == never && m.hookTakes()+m.Drain > c.grace()
 	if finished && !overGrace && m.ours.killed() {
 		c.object(finishes, m, "was killed at %v; on stock it finished at %v, %v into its grace", m.ours.kill, m.stock.exit, m.stock.exit-begin)
 	}

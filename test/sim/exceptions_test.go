@@ -1,6 +1,9 @@
 package sim
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // exceptions are the ones that the first rule states, and no others.
 var exceptions = []excuse{
@@ -12,9 +15,14 @@ var exceptions = []excuse{
 		},
 	},
 	{
-		"hook deferred past a power-off", "lastout/defer-prestop has a hook wait for its turn, and systemd came first",
+		"deferred hook", "lastout/defer-prestop has a hook wait for its turn, and systemd, an outage or the end of a brief grace came first",
 		func(f finding) bool {
-			return f.check == hookEnds && f.member.deferred && f.cut() == f.member.ours.termAll
+			if f.check != hookEnds || !f.member.deferred {
+				return false
+			}
+			c := f.pod
+			return f.cut() == f.member.ours.termAll || c.brief() && c.shortened() && c.unannounced() ||
+				c.ours.struck(f.member.stock.hookDone, f.cut(), runtimeOutages...)
 		},
 	},
 	{
@@ -53,9 +61,11 @@ var exceptions = []excuse{
 	{
 		"more than jobs.settle", "a Job's sidecar is signalled when jobs.settle is over",
 		func(f finding) bool {
-			cutShort := f.member.stock != nil && f.member.stock.endedByItself() && f.member.ours.term < f.member.stock.exit
-			return (f.check == finishes || f.check == doneCounts) && f.member.tier > 0 && cutShort &&
-				f.member.ours.term >= f.pod.p.at+f.pod.settle-tick
+			c := f.pod
+			cutShort := func(m member) bool {
+				return m.tier > 0 && m.stock.endedByItself() && m.ours.term < m.stock.exit && m.ours.term >= c.p.at+c.settle-tick
+			}
+			return f.check == finishes && cutShort(f.member) || f.check == doneCounts && slices.ContainsFunc(c.members, cutShort)
 		},
 	},
 }

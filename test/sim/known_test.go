@@ -1,6 +1,10 @@
 package sim
 
-import fake "github.com/lastout/lastout/internal/fakeruntime"
+import (
+	"slices"
+
+	fake "github.com/lastout/lastout/internal/fakeruntime"
+)
 
 // knownDifferences are the ways in which lastout is still worse than a stock node.
 var knownDifferences = []excuse{
@@ -9,6 +13,29 @@ var knownDifferences = []excuse{
 		func(f finding) bool {
 			return f.check == podStarts && f.pod.gate && f.pod.p.trigger == arrival &&
 				f.pod.ours.struck(f.pod.p.at, f.pod.podStock.up, crashes...)
+		},
+	},
+	{
+		"crash meets a power-off or an outage", "a hook or a SIGTERM that is due while the daemon is down is lost if systemd, the runtime's kill, an outage or the end of a brief grace comes first",
+		func(f finding) bool {
+			c, l := f.pod, f.member.ours
+			switch f.check {
+			case hasSignal:
+				return l.term < c.powerAt && c.ours.struck(l.kill, l.kill, crashes...)
+			case hookEnds:
+				tooLate := f.cut() == l.termAll || c.brief() || c.ours.struck(c.cause, f.cut(), runtimeOutages...)
+				return tooLate && c.ours.struck(c.cause, f.member.stock.hookDone, crashes...)
+			}
+			return false
+		},
+	},
+	{
+		"restart without a record", "a daemon that could not write to its run directory leaves the next one no deadline and no hook to resume",
+		func(f finding) bool {
+			c := f.pod
+			return f.cut() != never && c.byKubelet && slices.ContainsFunc(c.ours.strikes, func(st strike) bool {
+				return slices.Contains(daemonStops, st.kind) && st.to >= c.cause && st.from <= f.cut() && c.ours.struck(c.cause, st.to, fullRunDir)
+			})
 		},
 	},
 	{
