@@ -12,10 +12,11 @@ const (
 	maxDefaultReserve = 10 * time.Second
 
 	// DefaultOvertime is the most that a sidecar may outlast its pod's grace, unless
-	// the policy says otherwise, and MaxOvertime is the most that it may say. Cluster
-	// Autoscaler waits 30 s past a pod's grace, and Karpenter 60 s.
+	// the policy says otherwise.
 	DefaultOvertime = 20 * time.Second
-	MaxOvertime     = 50 * time.Second
+	// MaxOvertime is the most that the policy may say. Cluster Autoscaler waits 30 s
+	// past a pod's grace, and Karpenter 60 s.
+	MaxOvertime = 50 * time.Second
 )
 
 // ReserveSource says where a pod's reserve comes from.

@@ -51,7 +51,10 @@ func (w *worker) locate(ctx context.Context, id string) {
 	w.Runtime.Poke()
 	ctx, cancel := context.WithTimeout(ctx, locateWait)
 	defer cancel()
-	for !w.Runtime.Located(id) && work.Sleep(ctx, locatePoll) {
+	for !w.Runtime.Located(id) {
+		if !work.Sleep(ctx, locatePoll) {
+			return
+		}
 	}
 }
 
