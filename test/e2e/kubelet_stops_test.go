@@ -81,6 +81,8 @@ func (e env) underPressure(limit int, meanwhile func()) {
 	restore := "echo " + e.sh(fmt.Sprintf("cat %s; echo %d >%[1]s", file, limit)) + " >" + file
 	e.later(restore)
 	meanwhile()
+	// Otherwise the node could pass for recovered while the kubelet still refuses pods.
+	e.eventually("the pressure's taint", func() error { return unless(e.node.Ready() != nil, "the node has none") })
 	e.sh(restore)
 	e.must(e.node.WaitReady())
 }
