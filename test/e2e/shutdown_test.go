@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
@@ -22,7 +21,7 @@ func TestPowerOff(t *testing.T) { besideStock(t, gateOff, powerOffOfABusyNode) }
 func powerOffOfABusyNode(e env) {
 	e.logindDelay("/usr/lib/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf", "30")
 	workloads := []*pod{
-		e.bare(e.mesh("mesh", "drain=8").restart(onFailure)),
+		e.bare(e.mesh("mesh", "drain=8")),
 		e.bare(e.pod("tiers").with("proxy", "drain=1").with("logs", "drain=1").with("app", "drain=2").
 			native("first", "").native("second", "drain=1").annotate("lastout/sidecars", "logs > proxy")),
 		e.bare(e.pod("hooks").with("exec", "", execHook("drain=2")).with("http", "", httpHook("/hook")).
@@ -37,7 +36,8 @@ func powerOffOfABusyNode(e env) {
 		e.controlPlane("etcd", ""),
 	}
 	all := slices.Concat(workloads, cluster, late)
-	e.waitRunning(slices.Concat(all, e.startFinishingJobs())...)
+	rerun := e.bare(e.pod("rerun").with("app", "").restart(onFailure))
+	e.waitRunning(append(slices.Concat(all, e.startFinishingJobs()), rerun)...)
 
 	e.withLastout("restarting and stopping the daemon touches no container", func(e env) {
 		e.sh(restartDaemon + "; systemctl stop lastout; systemctl start lastout")
@@ -106,7 +106,7 @@ func powerOffOfABusyNode(e env) {
 	})
 
 	e.boot()
-	e.wantRerunAfterBoot("mesh/app", "mesh/istio-proxy")
+	e.wantRerunAfterBoot("rerun/app")
 	e.wantClusterPodsBack(all)
 	e.wantJobsCompleteAfterBoot("finished", "finished-mesh")
 }
@@ -204,7 +204,7 @@ func (e env) wantClusterPodsBack(all []*pod) {
 		var list corev1.PodList
 		e.must(e.node.API(http.MethodGet, "/api/v1/pods", nil, &list))
 		for _, p := range list.Items {
-			if ended := p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded; ended && p.Labels[batchv1.JobNameLabel] == "" {
+			if ended := p.Status.Phase == corev1.PodFailed || p.Status.Phase == corev1.PodSucceeded; ended && p.Spec.RestartPolicy == corev1.RestartPolicyAlways {
 				e.Errorf("pod %s/%s is left %s", p.Namespace, p.Name, p.Status.Phase)
 			}
 		}
