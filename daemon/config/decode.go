@@ -35,7 +35,7 @@ func decode(settings map[string]any) (Config, error) {
 func same(key string, a, b any) bool {
 	first, errA := decode(map[string]any{key: a})
 	second, errB := decode(map[string]any{key: b})
-	return reflect.DeepEqual(a, b) || errA == nil && errB == nil && reflect.DeepEqual(first, second)
+	return errA == nil && errB == nil && reflect.DeepEqual(first, second)
 }
 
 // rejectAll reports each of the errors that decode has joined.

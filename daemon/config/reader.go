@@ -1,11 +1,9 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,16 +11,20 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/lastout/lastout/internal/textfile"
+	"github.com/lastout/lastout/internal/yamlfile"
 )
 
 const (
 	// maxErrors keeps the answer to a wholly wrong file readable.
 	maxErrors = 10
-	// maxValues bounds a file with its aliases written out.
-	maxValues = 100_000
-	// valueSize is the bytes of text that count as a value, since commas may split a long one.
-	valueSize = 16
+	// maxFileMiB is also the most that the chart's ConfigMap can hold.
+	maxFileMiB = 1
+	// maxRespelt bounds the keys that are given again in other words, each of which takes a decoding to compare.
+	maxRespelt = 100
 )
+
+// limits are low, since the daemon reads its config beside its work.
+var limits = yamlfile.Limits{Entries: 100_000, DocumentEntries: 100_000, Aliased: 100_000}
 
 var errTwice = errors.New("an earlier line gives this key another value; remove one of the two")
 
@@ -35,36 +37,30 @@ type reader struct {
 	settings map[string]any
 	// overrides names the flag or variable of each key that has one.
 	overrides map[string]string
-	values    int
+	respelt   int
 	errs      []error
 }
 
 // file adds every document of a file.
 func (r *reader) file(data []byte) error {
+	if len(data) > maxFileMiB<<20 {
+		return textfile.TooLarge(maxFileMiB)
+	}
 	text, err := textfile.Decode(data)
 	if err != nil {
 		return err
 	}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); r.values <= maxValues; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("%w; check the quotes and the indentation, which takes spaces and no tabs", err)
-		}
-		r.add("", document.Content[0])
-	}
-	return errors.New("it has too many values, or its aliases repeat too much")
+	return yamlfile.Each(text, limits, func(root *yaml.Node) error {
+		r.add("", root)
+		return nil
+	})
 }
 
 // add takes a value or a whole section, whose key is in any case. The key of the file itself is "".
 func (r *reader) add(typed string, n *yaml.Node) {
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias
-	}
+	n = yamlfile.Resolve(n)
 	key, known := keys[strings.ToLower(typed)]
-	switch r.values++; {
-	case r.values > maxValues:
+	switch {
 	case !known:
 		r.reject(quote(typed), "unknown key; check its spelling and indentation against lastout config show")
 	case n.ShortTag() == "!!null" && key.mayBeBlank():
@@ -80,8 +76,10 @@ func (r *reader) add(typed string, n *yaml.Node) {
 		if n.Kind == yaml.MappingNode {
 			value = items(value) // viper would take a map for a section
 		}
-		if earlier, twice := r.settings[key.name]; twice && !same(key.name, earlier, value) {
-			r.reject(key.name, "%w", errTwice)
+		if earlier, twice := r.settings[key.name]; twice && !reflect.DeepEqual(earlier, value) {
+			if r.respelt++; r.respelt > maxRespelt || !same(key.name, earlier, value) {
+				r.reject(key.name, "%w", errTwice)
+			}
 		}
 		r.settings[key.name] = value
 	}
@@ -90,11 +88,9 @@ func (r *reader) add(typed string, n *yaml.Node) {
 // plain returns maps, lists and strings. A scalar keeps its text, so that 007
 // or "no" can be a namespace.
 func (r *reader) plain(key string, n *yaml.Node) any {
-	switch r.values += 1 + len(n.Value)/valueSize; {
-	case r.values > maxValues, n.ShortTag() == "!!null":
+	switch n = yamlfile.Resolve(n); {
+	case n.ShortTag() == "!!null":
 		return ""
-	case n.Kind == yaml.AliasNode:
-		return r.plain(key, n.Alias)
 	case n.Kind == yaml.SequenceNode:
 		var list []any
 		for _, item := range n.Content {

@@ -90,7 +90,7 @@ func (s Source) Read() ([]byte, error) {
 		return nil, fmt.Errorf("%w; make the file readable, or name another with --config", err)
 	}
 	defer func() { _ = file.Close() }()
-	data, err := textfile.Read(file)
+	data, err := textfile.Read(file, maxFileMiB)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -42,7 +42,7 @@ func workloadKinds() []string { return slices.Sorted(maps.Keys(workloads)) }
 // with the defaults that the API server would give it. Other objects are skipped,
 // and a file with no pod is an error. name is the file's name in errors.
 func ReadManifests(name string, r io.Reader) ([]shutdown.Pod, error) {
-	text, err := textfile.Read(r)
+	text, err := textfile.Read(r, 64)
 	if err == nil {
 		text, err = textfile.Decode(text)
 	}

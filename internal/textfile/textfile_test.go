@@ -1,7 +1,6 @@
 package textfile
 
 import (
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -31,14 +30,14 @@ func TestLargeFileIsRefusedUnread(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = file.Close() }()
-	if err := file.Truncate(MaxSize + 1); err != nil {
+	if err := file.Truncate(1<<20 + 1); err != nil {
 		t.Fatal(err)
 	}
-	_, err = Read(file)
-	if offset, _ := file.Seek(0, io.SeekCurrent); !errors.Is(err, errTooLarge) || offset != 0 {
+	_, err = Read(file, 1)
+	if offset, _ := file.Seek(0, io.SeekCurrent); err == nil || !strings.Contains(err.Error(), "larger than 1 MiB") || offset != 0 {
 		t.Errorf("got %v after %d bytes", err, offset)
 	}
-	if _, err := Read(io.MultiReader(file)); !errors.Is(err, errTooLarge) {
+	if _, err := Read(io.MultiReader(file), 1); err == nil || !strings.Contains(err.Error(), "larger than 1 MiB") {
 		t.Errorf("as a stream: got %v", err)
 	}
 }
