@@ -4,54 +4,36 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/go-viper/mapstructure/v2"
+	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/lastout/lastout/internal/yamlfile"
 )
 
-// value is a part of a manifest, with the path of keys that leads to it.
-type value struct {
-	data any
-	path string
-}
-
-func (v value) below(key string) string { return strings.Trim(v.path+"."+key, ".") }
-
-// mistake names a key below v, and never its value, which may be a secret.
-func (v value) mistake(key, text string) error {
-	return errors.New(strings.TrimPrefix(fmt.Sprintf("%.200s: %s", v.below(key), text), ": "))
-}
-
-// find follows a path of keys that must be there.
-func (v value) find(path ...string) (value, error) {
-	for _, key := range path {
-		keys, err := decode[map[string]any](v)
-		if err != nil {
-			return v, err
-		}
-		next, ok := keys[key]
-		if !ok {
-			return v, v.mistake(key, "missing; add it, or check its spelling and indentation")
-		}
-		v = value{next, v.below(key)}
-	}
-	return v, nil
-}
+// maxDecoded bounds the values of one pod, since an API type is far larger than
+// the "{}" that can stand for it.
+const maxDecoded = 50_000
 
 // decode fills an API type. encoding/json would not name the key of a bad
 // quantity, and would refuse an unquoted 30 in an annotation.
 func decode[T any](v value) (into T, err error) {
+	room := maxDecoded
+	data := plain(v.Node, &room)
+	if room < 0 {
+		return into, v.mistake("", fmt.Sprintf("more than %d values, which is too many for a pod", maxDecoded))
+	}
 	decoder, err := mapstructure.NewDecoder(&mapstructure.DecoderConfig{
-		Result: &into, TagName: "json", Squash: true,
-		DecodeHook: mapstructure.ComposeDecodeHookFunc(decodeHook, mapstructure.StringToBasicTypeHookFunc()),
-		MatchName:  func(key, field string) bool { return key == field },
+		Result: &into, TagName: "json", Squash: true, DecodeHook: mapstructure.DecodeHookFuncValue(decodeHook),
+		MatchName: func(key, field string) bool { return key == field },
 	})
 	if err == nil {
-		err = decoder.Decode(v.data)
+		err = decoder.Decode(data)
 	}
 	if first, ok := errors.AsType[*mapstructure.DecodeError](err); ok {
 		err = v.mistake(first.Name(), first.Unwrap().Error())
@@ -59,32 +41,77 @@ func decode[T any](v value) (into T, err error) {
 	return into, err
 }
 
-// decodeHook turns scalars and keys into text, and reads the types that have a syntax of their own.
+// plain returns maps, lists and strings, and takes each from room. A scalar keeps
+// its text, so that 1.10 or no can be a label.
+func plain(n *yaml.Node, room *int) any {
+	*room--
+	switch n = yamlfile.Resolve(n); {
+	case *room < 0, n.ShortTag() == "!!null":
+		return nil
+	case n.Kind == yaml.SequenceNode:
+		list := make([]any, len(n.Content))
+		for i, item := range n.Content {
+			list[i] = plain(item, room)
+		}
+		return list
+	case n.Kind == yaml.MappingNode:
+		entries := map[string]any{}
+		for key, inner := range yamlfile.Keys(n) {
+			entries[key] = plain(inner, room)
+		}
+		return entries
+	}
+	return n.Value
+}
+
+// decodeHook reads a scalar's text as its field's type, and checks the spelling of keys.
 func decodeHook(from, field reflect.Value) (any, error) {
 	data := from.Interface()
-	switch written := data.(type) {
-	case float64:
-		data = strconv.FormatFloat(written, 'f', -1, 64)
-	case bool, int, int64, uint64:
-		data = fmt.Sprint(written)
-	case map[any]any:
-		keys := map[string]any{}
-		for key, inner := range written {
-			keys[fmt.Sprint(key)] = inner
-		}
-		data = keys
-	}
-	text, _ := data.(string)
-	switch field.Interface().(type) {
-	case metav1.Time, metav1.FieldsV1:
+	text, isText := data.(string)
+	switch field.Type() {
+	case reflect.TypeFor[metav1.Time](), reflect.TypeFor[metav1.FieldsV1]():
 		return field.Interface(), nil
-	case intstr.IntOrString:
+	case reflect.TypeFor[intstr.IntOrString]():
 		return intstr.Parse(text), nil
-	case resource.Quantity:
-		return resource.ParseQuantity(text)
+	case reflect.TypeFor[resource.Quantity]():
+		return parseQuantity(text)
 	}
-	if keys, ok := data.(map[string]any); ok && field.Kind() == reflect.Struct {
+	switch keys, isMap := data.(map[string]any); {
+	case isMap && field.Kind() == reflect.Struct:
 		return data, checkSpelling(keys, field.Type())
+	case isText && field.CanInt():
+		return parseWhole(text, field.Type().Bits())
+	case isText && field.Kind() == reflect.Bool:
+		var on bool
+		if (&yaml.Node{Kind: yaml.ScalarNode, Value: text}).Decode(&on) != nil {
+			return nil, errors.New("write true or false")
+		}
+		return on, nil
 	}
 	return data, nil
+}
+
+// parseWhole also takes 1e+06, which is how Helm writes a large number.
+func parseWhole(text string, bits int) (int64, error) {
+	if n, err := strconv.ParseInt(text, 0, bits); err == nil {
+		return n, nil
+	}
+	if number, err := strconv.ParseFloat(text, 64); err == nil {
+		if n, err := strconv.ParseInt(strconv.FormatFloat(number, 'f', -1, 64), 10, bits); err == nil {
+			return n, nil
+		}
+	}
+	return 0, fmt.Errorf("not a whole number that fits in %d bits; write it like 30, with no unit", bits)
+}
+
+// endless matches quantities such as 1e999999999, whose arithmetic would take hours.
+var endless = regexp.MustCompile(`[eE][-+]?0*[1-9]\d\d|.{100}`)
+
+func parseQuantity(text string) (resource.Quantity, error) {
+	if !endless.MatchString(text) {
+		if quantity, err := resource.ParseQuantity(text); err == nil {
+			return quantity, nil
+		}
+	}
+	return resource.Quantity{}, errors.New("not a quantity; write it like 500m, 2 or 128Mi")
 }

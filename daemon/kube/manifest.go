@@ -2,176 +2,186 @@ package kube
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lastout/lastout/internal/textfile"
+	"github.com/lastout/lastout/internal/yamlfile"
 	"github.com/lastout/lastout/shutdown"
 )
 
-// workload is a kind of object that makes pods.
-type workload struct {
-	// template is the path of the pod's template.
-	template []string
-	// owner is the kind of the pod's controller.
-	owner string
-}
+const (
+	maxManifestMiB        = 64
+	maxManifestContainers = 100_000
+	maxManifestPods       = 25_000
+	// maxWarnings keeps the answer to a wholly wrong file readable.
+	maxWarnings = 100
+)
 
-var workloads = map[string]workload{
-	"Pod":                   {},
-	"PodTemplate":           {[]string{"template"}, ""},
-	"Deployment":            {[]string{"spec", "template"}, "ReplicaSet"},
-	"ReplicaSet":            {[]string{"spec", "template"}, "ReplicaSet"},
-	"ReplicationController": {[]string{"spec", "template"}, "ReplicationController"},
-	"StatefulSet":           {[]string{"spec", "template"}, "StatefulSet"},
-	"DaemonSet":             {[]string{"spec", "template"}, "DaemonSet"},
-	"Job":                   {[]string{"spec", "template"}, "Job"},
-	"CronJob":               {[]string{"spec", "jobTemplate", "spec", "template"}, "Job"},
-}
+var manifestLimits = yamlfile.Limits{Entries: 2_000_000, DocumentEntries: 1_000_000, Aliased: 500_000}
 
-func workloadKinds() []string { return slices.Sorted(maps.Keys(workloads)) }
-
-// ReadManifests returns one pod for each Pod or workload in a YAML or JSON file,
-// with the defaults that the API server would give it. Other objects are skipped,
-// and a file with no pod is an error. name is the file's name in errors.
+// ReadManifests returns the pods of one file, as [Manifests] reads them. A file
+// with no pod is an error. name is the file's name in errors.
 func ReadManifests(name string, r io.Reader) ([]shutdown.Pod, error) {
-	text, err := textfile.Read(r, 64)
+	var m Manifests
+	if err := m.Read(name, r); err != nil {
+		return nil, err
+	}
+	return m.Pods()
+}
+
+// Manifests gathers the pods of files that would be applied together, so that a
+// PriorityClass in one counts for the pods in all. The zero value is empty.
+type Manifests struct {
+	files      []string
+	pods       []manifestPod
+	containers int
+	classes    map[string]priorityClass
+	warnings   []string
+}
+
+// manifestPod is a pod that may still wait for its class's priority.
+type manifestPod struct {
+	shutdown.Pod
+	hasPriority bool
+	class       string
+}
+
+// Read adds a YAML or JSON file. name is its name in errors and warnings.
+func (m *Manifests) Read(name string, r io.Reader) error {
+	m.files = append(m.files, name)
+	text, err := textfile.Read(r, maxManifestMiB)
 	if err == nil {
 		text, err = textfile.Decode(text)
 	}
+	if err == nil {
+		err = yamlfile.Each(text, manifestLimits, func(root *yaml.Node) error {
+			yamlfile.CheckKeys(root, func(line int, problem string) { m.warn("line %d: %s", line, problem) })
+			return m.add(value{Node: yamlfile.Resolve(root)}, "")
+		})
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	var pods []shutdown.Pod
-	for next, number := documents(text), 1; ; number++ {
-		var document value
-		err := next(&document.data)
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err == nil {
-			pods, err = appendPods(pods, document, "")
+	return nil
+}
+
+// Pods returns one pod for each Pod or pod template, with the defaults that the
+// API server would give it. It is an error if there is none.
+func (m *Manifests) Pods() ([]shutdown.Pod, error) {
+	if len(m.pods) == 0 {
+		where := fmt.Sprintf("%d files", len(m.files))
+		if len(m.files) == 1 {
+			where = m.files[0]
 		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: document %d: %w", name, number, err)
-		}
+		return nil, fmt.Errorf("%s: no pods here; give a Pod, or an object with a pod template, such as a Deployment", where)
 	}
-	if len(pods) == 0 {
-		return nil, fmt.Errorf("%s: no pods here; give a manifest whose kind is one of %s", name, strings.Join(workloadKinds(), ", "))
+	classes := m.priorities()
+	pods := make([]shutdown.Pod, len(m.pods))
+	for i, pod := range m.pods {
+		if pods[i] = pod.Pod; !pod.hasPriority {
+			pods[i].Priority = classes[pod.class]
+		}
 	}
 	return pods, nil
 }
 
-// appendPods adds the pods of an object or a list. implied is the kind of a typed list's items.
-func appendPods(pods []shutdown.Pod, v value, implied string) (_ []shutdown.Pod, err error) {
-	if items, isList := v.data.([]any); isList || v.data == nil {
-		for i := 0; i < len(items) && err == nil; i++ {
-			pods, err = appendPods(pods, value{items[i], fmt.Sprintf("%s[%d]", v.path, i)}, implied)
+// Warnings returns what may make a plan under policy differ from what the files' writer meant.
+func (m *Manifests) Warnings(policy shutdown.Policy) []string {
+	all := slices.Concat(m.warnings, m.missingClasses(policy))
+	if len(all) > maxWarnings {
+		return append(all[:maxWarnings], "more warnings are left out")
+	}
+	return all
+}
+
+// warn notes a warning about the file that is being read.
+func (m *Manifests) warn(format string, args ...any) {
+	if len(m.warnings) <= maxWarnings {
+		m.warnings = append(m.warnings, m.files[len(m.files)-1]+": "+fmt.Sprintf(format, args...))
+	}
+}
+
+// add takes an object or a list. implied is the kind of a typed list's items.
+func (m *Manifests) add(v value, implied string) error {
+	switch {
+	case v.Kind == yaml.MappingNode:
+		return m.addObject(v, implied)
+	case v.Kind == yaml.ScalarNode && !v.null():
+		return v.mistake("", `expected an object, with "key: value" lines such as kind: Pod`)
+	}
+	for _, item := range v.items {
+		if err := m.add(item, implied); err != nil {
+			return err
 		}
-		return pods, err
 	}
-	object, err := decode[metav1.TypeMeta](v)
-	if err != nil {
-		return nil, err
+	return nil
+}
+
+func (m *Manifests) addObject(v value, implied string) error {
+	kind := implied
+	if written := v.get("kind"); !written.null() {
+		kind = cmp.Or(written.Value, implied)
 	}
-	kind := cmp.Or(object.Kind, implied)
 	// A custom resource may have any kind's name, and any shape.
-	group, _, grouped := strings.Cut(object.APIVersion, "/")
+	group, _, grouped := strings.Cut(v.get("apiVersion").Value, "/")
 	custom := grouped && strings.Contains(group, ".")
 
 	if w, ok := workloads[kind]; ok {
-		template, err := v.find(w.template...)
-		if err != nil && custom {
-			return pods, nil
-		} else if err != nil {
-			return nil, err
+		if template, err := v.find(w.template...); err == nil {
+			return m.addWorkload(v, template, w.owner)
+		} else if !custom {
+			return err
 		}
-		pod, err := w.pod(v, template)
-		return append(pods, pod), err
 	}
-	if itemKind, ok := strings.CutSuffix(kind, "List"); ok && !custom {
+	itemKind, isList := strings.CutSuffix(kind, "List")
+	switch {
+	case kind == "":
+		return v.mistake("kind", "missing; add a line such as kind: Pod")
+	case kind == "PriorityClass" && (!custom || group == "scheduling.k8s.io"):
+		m.addClass(v)
+		return nil
+	case isList && custom:
+		return m.addCustomList(v, itemKind)
+	case isList:
 		items, err := v.find("items")
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return appendPods(pods, items, itemKind)
-	}
-	if kind == "" {
-		return nil, v.mistake("kind", "missing; add a line such as kind: Pod")
+		return m.add(items, itemKind)
 	}
 	if meant, ok := closest(kind, append(workloadKinds(), "List")); ok && !custom {
-		return nil, v.mistake("kind", fmt.Sprintf("%q is not a kind; did you mean %s?", kind, meant))
+		return v.mistake("kind", fmt.Sprintf("%.80q is not a kind; did you mean %s?", kind, meant))
 	}
-	return pods, nil
+	return m.addCustom(v, kind)
 }
 
-func (w workload) pod(object, template value) (shutdown.Pod, error) {
-	outer, err := decode[struct {
-		Metadata metav1.ObjectMeta `json:"metadata"`
-	}](object)
+func (m *Manifests) addWorkload(object, template value, owner string) error {
+	id, err := identify(object)
 	if err != nil {
-		return shutdown.Pod{}, err
+		return err
 	}
-	inner, err := decode[struct {
-		Metadata metav1.ObjectMeta `json:"metadata"`
-		Spec     v1.PodSpec        `json:"spec"`
-	}](template)
+	p, err := newPod(id, template, owner)
+	if err == nil {
+		err = checkSpec(template, &p.Spec)
+	}
 	if err != nil {
-		return shutdown.Pod{}, err
+		return err
 	}
-	p := &v1.Pod{ObjectMeta: inner.Metadata, Spec: inner.Spec}
-	p.Namespace = outer.Metadata.Namespace
-	p.Name = cmp.Or(outer.Metadata.Name, strings.TrimSuffix(outer.Metadata.GenerateName, "-"))
-	if p.Name == "" {
-		return shutdown.Pod{}, object.mistake("metadata.name", "missing; give the object a name")
-	}
-	if err := checkSpec(template, &p.Spec); err != nil {
-		return shutdown.Pod{}, err
-	}
-	if w.owner != "" {
-		p.OwnerReferences = []metav1.OwnerReference{{Kind: w.owner, Name: p.Name, Controller: new(true)}}
-	}
-	if w.owner == "Job" {
-		// The usual default, Always, is the one policy that a Job cannot have.
-		p.Spec.RestartPolicy = cmp.Or(p.Spec.RestartPolicy, v1.RestartPolicyNever)
-	}
-	// A saved pod is planned as a new one.
-	p.DeletionTimestamp, p.DeletionGracePeriodSeconds = nil, nil
-	setDefaults(p)
+	return m.addPod(p)
+}
+
+func (m *Manifests) addPod(p *v1.Pod) error {
 	pod := convert(p)
+	if m.containers += len(pod.Containers); len(m.pods) == maxManifestPods || m.containers > maxManifestContainers {
+		return fmt.Errorf("the manifests hold more than %d pods or %d containers; plan fewer at a time", maxManifestPods, maxManifestContainers)
+	}
 	pod.UID = cmp.Or(pod.UID, pod.Key())
-	return pod, nil
-}
-
-// checkSpec refuses what the API server would refuse and what would give a wrong plan.
-func checkSpec(template value, spec *v1.PodSpec) error {
-	const badPolicy = "not a restart policy; write Always, OnFailure or Never"
-	policies := []string{"", "Always", "OnFailure", "Never"}
-	if len(spec.Containers) == 0 {
-		return template.mistake("spec.containers", "missing or empty; list at least one container")
-	}
-	if !slices.Contains(policies, string(spec.RestartPolicy)) {
-		return template.mistake("spec.restartPolicy", badPolicy)
-	}
-	names := map[string]bool{}
-	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		at := fmt.Sprintf("spec.initContainers[%d]", i)
-		if regular := i - len(spec.InitContainers); regular >= 0 {
-			at = fmt.Sprintf("spec.containers[%d]", regular)
-		}
-		if c.Name == "" || names[c.Name] {
-			return template.mistake(at+".name", "missing or used twice; give each container a name of its own")
-		}
-		names[c.Name] = true
-		if c.RestartPolicy != nil && !slices.Contains(policies, string(*c.RestartPolicy)) {
-			return template.mistake(at+".restartPolicy", badPolicy)
-		}
-	}
+	m.pods = append(m.pods, manifestPod{pod, p.Spec.Priority != nil, p.Spec.PriorityClassName})
 	return nil
 }

@@ -3,7 +3,6 @@ package kube
 import (
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -21,6 +20,21 @@ func read(t *testing.T, text string) []shutdown.Pod {
 		t.Fatalf("%q: %v", text, err)
 	}
 	return pods
+}
+
+func readAll(t *testing.T, policy shutdown.Policy, files ...string) (pods []shutdown.Pod, warnings []string) {
+	t.Helper()
+	var m Manifests
+	for _, text := range files {
+		if err := m.Read("f.yaml", strings.NewReader(text)); err != nil {
+			t.Fatalf("%q: %v", text, err)
+		}
+	}
+	pods, err := m.Pods()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pods, m.Warnings(policy)
 }
 
 const richPod = `kind: Pod
@@ -106,12 +120,12 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 func TestUnquotedValuesAndRepeatedKeys(t *testing.T) {
 	pod := read(t, `kind: ConfigMap
 data: {twice: 1, twice: 2}
---- {kind: Pod, metadata: {name: first, name: 7, labels: {version: 1.5, built: 20240101, day: 2024-01-01, canary: true, empty: }, creationTimestamp: never},
-  spec: {hostNetwork: yes, terminationGracePeriodSeconds: "45", containers: [{name: a, 1: 2, livenessProbe: {exec: {command: [sleep, 1]}}}]}}`)[0]
-	if diff := cmp.Diff(map[string]string{"version": "1.5", "built": "20240101", "day": "2024-01-01", "canary": "true", "empty": ""}, pod.Labels); diff != "" {
+--- {kind: Pod, metadata: {name: first, name: 7, labels: {version: 1.10, country: no, built: 20240101, day: 2024-01-01, canary: true, empty: }, creationTimestamp: never},
+  spec: {hostNetwork: yes, terminationGracePeriodSeconds: "45", priority: 1e+06, containers: [{name: a, 1: 2, livenessProbe: {exec: {command: [sleep, 1]}}}]}}`)[0]
+	if diff := cmp.Diff(map[string]string{"version": "1.10", "country": "no", "built": "20240101", "day": "2024-01-01", "canary": "true", "empty": ""}, pod.Labels); diff != "" {
 		t.Error(diff)
 	}
-	if pod.Name != "7" || !pod.HostNetwork || pod.Grace != 45*time.Second || !pod.Containers[0].Checked {
+	if pod.Name != "7" || pod.Priority != 1_000_000 || !pod.HostNetwork || pod.Grace != 45*time.Second || !pod.Containers[0].Checked {
 		t.Errorf("got %+v", pod)
 	}
 }
@@ -124,24 +138,29 @@ func TestManifestMistakes(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"":                                     "no pods here",
-		"kind: Service\n---\nkind: Deploymnet": `document 2: kind: "Deploymnet" is not a kind; did you mean Deployment?`,
-		head + "spec:\n  containers:\n  - name: a\n  - name: b\n    restartPolicy: always": "document 1: spec.containers[1].restartPolicy: not a restart policy",
-		head + "spec: {containers: [{name: a, livenessProbe: {httpget: {}}}]}":             `document 1: spec.containers[0].livenessProbe: unknown key "httpget"`,
-		"a: b":                                 "document 1: kind: missing",
-		"a: [":                                 "document 1: yaml: line 1",
-		"\x7fELF\x00":                          "document 1: yaml: control characters",
-		"&a [*a]":                              "document 1: yaml: anchor 'a' value contains itself",
-		multiplied:                             "document 1: yaml: document contains excessive aliasing",
-		head + "spec: {contianers: []}":        `document 1: spec: unknown key "contianers"; did you mean containers?`,
-		head + "spec: {}":                      "document 1: spec.containers: missing",
-		head + "spec: {containers: []}":        "document 1: spec.containers: missing or empty",
-		head + "spec: {containers: {name: a}}": "document 1: spec.containers: source data must be an array",
-		head + "spec: {containers: [{}]}":      "document 1: spec.containers[0].name: missing",
-		head + "spec: {overhead: {cpu: x}}":    "document 1: spec.overhead[cpu]: quantities must match",
-		head + "spec: {priority: secret}":      "document 1: spec.priority: strconv.ParseInt: invalid syntax",
-		head + "spec: {priority: 1.5}":         "document 1: spec.priority: strconv.ParseInt: invalid syntax",
-		head + "spec: {hostname: [secret]}":    "document 1: spec.hostname: expected type 'string'",
-		"kind: Job\nspec: {tempalte: {}}":      "document 1: spec.template: missing",
+		"kind: Service\n---\nkind: Deploymnet": `line 3: kind: "Deploymnet" is not a kind; did you mean Deployment?`,
+		head + "spec:\n  containers:\n  - name: a\n  - name: b\n    restartPolicy: always": "line 7: spec.containers[1].restartPolicy: not a restart policy",
+		head + "spec: {containers: [{name: a, livenessProbe: {httpget: {}}}]}":             `line 3: spec.containers[0].livenessProbe: unknown key "httpget"`,
+		"a: b":                                        "line 1: kind: missing",
+		"a: [":                                        "line 1: did not find expected node content",
+		"\x7fELF\x00":                                 "line 1: control characters",
+		"&a [*a]":                                     "line 1: values are nested more than 1000 deep, or an alias is inside its own anchor",
+		multiplied:                                    "line 1: anchors and aliases come to more than",
+		head + "spec: {contianers: []}":               `line 3: spec: unknown key "contianers"; did you mean containers?`,
+		head + "spec: {}":                             "line 3: spec.containers: missing",
+		head + "spec: {containers: []}":               "line 3: spec.containers: missing or empty",
+		head + "spec: {containers: {name: a}}":        "line 3: spec.containers: source data must be an array",
+		head + "spec: {containers: [{}]}":             "line 3: spec.containers[0].name: missing",
+		head + "spec: {overhead: {cpu: x}}":           "line 3: spec.overhead[cpu]: not a quantity",
+		head + "spec: {priority: secret}":             "line 3: spec.priority: not a whole number",
+		head + "spec: {priority: 1.5}":                "line 3: spec.priority: not a whole number",
+		head + "spec: {hostname: [secret]}":           "line 3: spec.hostname: expected type 'string'",
+		"kind: Job\nspec: {tempalte: {}}":             "line 2: spec.template: missing",
+		"kind: Service\n---\nsecret":                  "line 3: expected an object",
+		head + "spec: {hostNetwork: secret}":          "line 3: spec.hostNetwork: write true or false",
+		head + "spec: {priority: 3000000000}":         "line 3: spec.priority: not a whole number that fits in 32 bits",
+		head + "spec: {overhead: {cpu: 1e999999999}}": "line 3: spec.overhead[cpu]: not a quantity",
+		"{\"kind\": \"Pod\",\n\"metadata\": {\"name\": \"p\"},\n\n\"spec\": {\"containers\": []}}": "line 4: spec.containers: missing or empty",
 	} {
 		_, err := ReadManifests("f.yaml", strings.NewReader(text))
 		if err == nil || !strings.HasPrefix(err.Error(), "f.yaml: "+want) || strings.Contains(err.Error(), "secret") {
@@ -150,14 +169,32 @@ func TestManifestMistakes(t *testing.T) {
 	}
 }
 
-func TestAliasesShareALongString(t *testing.T) {
-	text := "kind: Pod\nmetadata: {name: p}\nspec: {containers: [{name: a, args: [&a " + strings.Repeat("x", 1<<16) + strings.Repeat(", *a", 1<<12) + "]}]}"
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	read(t, text)
-	runtime.ReadMemStats(&after)
-	if used := after.TotalAlloc - before.TotalAlloc; used > 32<<20 {
-		t.Errorf("a file of %d bytes took %d", len(text), used)
+func TestOversizedManifests(t *testing.T) {
+	const head = "kind: Pod\nmetadata: {name: p}\nspec:\n"
+	for name, tt := range map[string]struct{ text, want string }{
+		"a flat list":    {strings.Repeat("- a\n", 5<<20), "line 1: this document has more than 1000000 keys and list items"},
+		"a long alias":   {head + "  containers: [{name: a, args: [&a " + strings.Repeat("x", 1<<16) + strings.Repeat(", *a", 1<<12) + "]}]", "more than 500000 values"},
+		"empty structs":  {head + "  volumes: [" + strings.Repeat("{},", maxDecoded) + "]", "more than 50000 values, which is too many for a pod"},
+		"its containers": {head + "  containers: [" + strings.Repeat("{},", maxContainers+1) + "]", "more than 1000 containers"},
+	} {
+		if _, err := ReadManifests("f.yaml", strings.NewReader(tt.text)); err == nil || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("%s: got %v, want %s", name, err, tt.want)
+		}
+	}
+	for _, full := range []Manifests{{pods: make([]manifestPod, maxManifestPods-1)}, {containers: maxManifestContainers - 4}} {
+		if err := full.Read("last.yaml", strings.NewReader(richPod)); err != nil {
+			t.Error(err)
+		}
+		if err := full.Read("more.yaml", strings.NewReader(richPod)); err == nil || !strings.Contains(err.Error(), "plan fewer at a time") {
+			t.Errorf("one pod too many: got %v", err)
+		}
+	}
+}
+
+func TestWarningsAreCutOff(t *testing.T) {
+	_, warnings := readAll(t, shutdown.Policy{}, richPod+strings.Repeat("kind: Pod\n", 2*maxWarnings))
+	if len(warnings) != maxWarnings+1 || warnings[maxWarnings] != "more warnings are left out" {
+		t.Errorf("got %q", warnings)
 	}
 }
 
@@ -172,6 +209,7 @@ func TestClosest(t *testing.T) {
 
 func FuzzReadManifests(f *testing.F) {
 	f.Add(richPod)
+	f.Add("{kind: X, metadata: {name: x}, spec: {a: [{template: &t {spec: {containers: [{}]}}}, {template: {<<: *t}}]}}")
 	f.Add(`{"kind": "PodList", "items": [null, {"spec": 1}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		pods, err := ReadManifests("f", strings.NewReader(text))

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // decisive are the keys whose misspelling would change a plan in silence. Other
@@ -16,13 +17,25 @@ var decisive = []string{
 	"lifecycle", "preStop", "exec", "httpGet", "sleep", "seconds", "resources", "requests", "limits",
 }
 
+// fieldNames holds the result of fieldsOf for each type, since a large file asks for the same few again and again.
+var fieldNames sync.Map
+
+func fieldsOf(t reflect.Type) []string {
+	if names, ok := fieldNames.Load(t); ok {
+		return names.([]string)
+	}
+	var names []string
+	for _, field := range reflect.VisibleFields(t) {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		names = append(names, name)
+	}
+	fieldNames.Store(t, names)
+	return names
+}
+
 // checkSpelling refuses a key that is close to a decisive field of an API type.
 func checkSpelling(keys map[string]any, of reflect.Type) error {
-	var known []string
-	for _, field := range reflect.VisibleFields(of) {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		known = append(known, name)
-	}
+	known := fieldsOf(of)
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		if slices.Contains(known, key) {
 			continue

@@ -3,10 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,24 +15,27 @@ import (
 	"github.com/lastout/lastout/daemon/kube"
 	"github.com/lastout/lastout/internal/render"
 	"github.com/lastout/lastout/oom"
-	"github.com/lastout/lastout/shutdown"
 )
 
 func (a *app) planCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "plan [-f FILE]... [NAMESPACE/POD]",
+		Use:   "plan [-f PATH]... [NAMESPACE/POD]",
 		Short: "Show the stop order, budgets and OOM scores of a pod or of the node",
 		Long: `Show how a pod would stop: the order, each container's deadline, its OOM score
 before and after, and the reason for its role. With no argument, show the waves
 of a node shutdown. With -f, read manifests; that needs no daemon and no cluster.`,
 		Example: `  lastout plan
   lastout plan shop/web-0
-  lastout plan -f deployment.yaml --node-memory 16Gi`,
+  lastout plan -f deployment.yaml --node-memory 16Gi
+  lastout plan -R -f manifests/
+  helm template ./chart | lastout plan -f - --warnings-as-errors`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	config.AddFlags(cmd.Flags())
 	out := addOutput(cmd, "text")
-	files := cmd.Flags().StringArrayP("file", "f", nil, "manifest to plan, or - for standard input; may be repeated")
+	files := cmd.Flags().StringArrayP("file", "f", nil, "manifest or directory to plan, or - for standard input; may be repeated")
+	recursive := cmd.Flags().BoolP("recursive", "R", false, "with -f, also read subdirectories")
+	strict := cmd.Flags().Bool("warnings-as-errors", false, "with -f, fail if there is a warning")
 	memory := cmd.Flags().String("node-memory", "", "the node's memory for -f, such as 16Gi (default: this machine's)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 && isManifest(args[0]) {
@@ -51,6 +51,8 @@ of a node shutdown. With -f, read manifests; that needs no daemon and no cluster
 			return err
 		case len(*files) == 0 && *memory != "":
 			return errors.New("--node-memory goes with -f; the daemon knows its node's memory")
+		case len(*files) == 0 && (*recursive || *strict):
+			return errors.New("--recursive and --warnings-as-errors go with -f")
 		case len(*files) == 0:
 			return a.planLive(cmd, out, key)
 		}
@@ -58,11 +60,22 @@ of a node shutdown. With -f, read manifests; that needs no daemon and no cluster
 		if err != nil {
 			return err
 		}
-		plans, err := planFiles(*files, cmd.InOrStdin(), key, cfg, capacity)
+		var manifests kube.Manifests
+		err = readManifests(&manifests, *files, *recursive, cmd.InOrStdin())
+		// Warnings come before any error, which a repeated key may explain.
+		warnings := manifests.Warnings(cfg.Policy())
+		cmd.PrintErr(view.Warnings(warnings, render.StyleFor(cmd.ErrOrStderr())))
 		if err != nil {
 			return err
 		}
-		return show(cmd, out, plans, view.PodPlans)
+		plans, err := planManifests(&manifests, key, cfg, capacity)
+		if err != nil {
+			return err
+		}
+		if err := show(cmd, out, plans, view.PodPlans); err != nil || !*strict {
+			return err
+		}
+		return failOnWarnings(len(warnings), plans)
 	}
 	return cmd
 }
@@ -91,17 +104,27 @@ func (a *app) planLive(cmd *cobra.Command, out *format, key string) error {
 	})
 }
 
-func planFiles(files []string, stdin io.Reader, key string, cfg config.Config, capacity int64) ([]control.PodPlan, error) {
+// failOnWarnings counts advice too, since a plan prints it as a warning.
+func failOnWarnings(count int, plans []control.PodPlan) error {
+	for _, plan := range plans {
+		count += len(plan.Warnings) + len(plan.Advice)
+	}
+	if count > 0 {
+		return fmt.Errorf("%s, and --warnings-as-errors is set", render.Count(count, "warning"))
+	}
+	return nil
+}
+
+func planManifests(manifests *kube.Manifests, key string, cfg config.Config, capacity int64) ([]control.PodPlan, error) {
+	pods, err := manifests.Pods()
+	if err != nil {
+		return nil, err
+	}
 	var plans []control.PodPlan
-	for _, file := range files {
-		pods, err := readManifests(file, stdin)
-		if err != nil {
-			return nil, err
-		}
-		for _, pod := range pods {
-			if key == "" || pod.Key() == key {
-				plans = append(plans, control.NewPodPlan(pod, cfg.Policy(), capacity))
-			}
+	policy := cfg.Policy()
+	for _, pod := range pods {
+		if key == "" || pod.Key() == key {
+			plans = append(plans, control.NewPodPlan(pod, policy, capacity))
 		}
 	}
 	if len(plans) == 0 {
@@ -121,19 +144,7 @@ func planFiles(files []string, stdin io.Reader, key string, cfg config.Config, c
 
 func isManifest(arg string) bool {
 	_, err := os.Stat(arg)
-	return err == nil && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(arg))
-}
-
-func readManifests(file string, stdin io.Reader) ([]shutdown.Pod, error) {
-	if file == "-" {
-		return kube.ReadManifests("standard input", stdin)
-	}
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, fmt.Errorf("read a manifest: %w", err)
-	}
-	defer func() { _ = f.Close() }()
-	return kube.ReadManifests(file, f)
+	return err == nil && hasManifestExtension(arg)
 }
 
 // nodeMemory reads --node-memory as a Kubernetes quantity, also in the spellings

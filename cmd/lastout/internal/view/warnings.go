@@ -1,0 +1,16 @@
+package view
+
+import (
+	"strings"
+
+	"github.com/lastout/lastout/internal/render"
+)
+
+// Warnings words warnings that belong to no pod's plan.
+func Warnings(texts []string, style render.Style) string {
+	var b strings.Builder
+	for _, text := range texts {
+		b.WriteString(warning(text, style))
+	}
+	return b.String()
+}
