@@ -26,13 +26,26 @@ func (p Policy) Advise(pod Pod) []Advice {
 	if plan.Ignored != "" {
 		return nil
 	}
-	var all []Advice
+	all := p.doubts(pod)
 	for _, m := range plan.Members {
 		if m.Tier == 0 {
 			continue
 		}
 		for _, message := range slices.Concat(hookAdvice(plan, m), timerAdvice(pod, m), p.drainAdvice(pod, m)) {
 			all = append(all, Advice{m.Name, message})
+		}
+	}
+	return all
+}
+
+// doubts gives the annotation for each app that looks like a sidecar.
+func (p Policy) doubts(pod Pod) []Advice {
+	var all []Advice
+	parts := p.cast(&reader{pod: pod})
+	for _, c := range pod.Containers {
+		if doubt := parts[c.Name].doubt; doubt != "" {
+			all = append(all, Advice{c.Name, fmt.Sprintf("it may be a sidecar, but is taken for an app since %s; if it is one, add %s: %s to the pod, and if not, name the apps in %s",
+				doubt, annotationSidecars, quote(c.Name), annotationApps)})
 		}
 	}
 	return all

@@ -1,9 +1,6 @@
 package shutdown
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // Class is what a catalogued sidecar does, which fixes its place in the order.
 type Class string
@@ -39,31 +36,66 @@ type Known struct {
 	Drain *Drain
 	// NoHold signals the container with the apps, unless an annotation names it.
 	NoHold bool
+	// Off turns off the built-in entries of this name, and keeps the catalogue
+	// from taking a container of this name for a sidecar.
+	Off bool
 
 	// drainFor takes the place of Drain where the action depends on the pod.
 	drainFor func(Pod, Container) *Drain
-	// oftenMain entries are not believed of a pod's first container.
-	oftenMain bool
+	// also lists other spellings. Like Name, each may end a container's name or its image's.
+	also []string
+	// images lists endings of repositories, in whole path elements, whose last
+	// element is too plain to match alone.
+	images []string
+	// whole says that the name is a common word, which proves nothing as part of a longer one.
+	whole bool
+	// needsPort limits the entry to containers that declare a port.
+	needsPort bool
+	use       use
+	// namesBlind lets the name of an oftenMain program count without the pod's spec.
+	namesBlind bool
+	// vague entries do not say what the container has left to do when the apps are
+	// done: most name a purpose and no program. They do not apply in a Job.
+	vague bool
+	// front is NoHold for a sidecar that calls its app, unless any annotation made
+	// it one. Held, it would go on taking work for an app that has gone.
+	front bool
+	// outlastsAll says that the program ends only when every other container has.
+	outlastsAll bool
 }
 
-// builtIn is the catalogue. Knative's queue-proxy is absent on purpose: see pinned.
+// use is how a program is deployed, which sets how much proof it takes to call it a sidecar.
+type use int
+
+const (
+	mostlyBeside use = iota
+	// onlyBeside programs are of no use alone, so they count in a DaemonSet too.
+	onlyBeside
+	// oftenMain programs need another container to be the app if they come first.
+	oftenMain
+	// mostlyMain programs need that wherever they come.
+	mostlyMain
+)
+
+// builtIn is the part of the catalogue whose names count without the pod's spec;
+// see common for the rest. Knative's queue-proxy is absent on purpose: see pinned.
 var builtIn = []Known{
 	{
 		Name: "istio-proxy", Class: ClassMesh, Markers: []string{"sidecar.istio.io/status"}, ExitsZero: true,
 		Unless: []string{"inject.istio.io/templates=gateway", "gateway.istio.io/managed"},
 
-		drainFor: istioDrain,
+		drainFor: istioDrain, also: []string{"proxyv2"},
 	},
 	// No drain action: SIGTERM and /shutdown both close its outbound listener too.
-	{Name: "linkerd-proxy", Class: ClassMesh, Markers: []string{"linkerd.io/proxy-version", "linkerd.io/control-plane-ns"}, ExitsZero: true},
-	{Name: "consul-dataplane*", Class: ClassMesh, Markers: []string{consulMarker}, drainFor: consulDrain},
-	{Name: "envoy-sidecar", Class: ClassMesh, Markers: []string{consulMarker}},
+	{Name: "linkerd-proxy", Class: ClassMesh, Markers: []string{"linkerd.io/proxy-version", "linkerd.io/control-plane-ns"}, ExitsZero: true, images: []string{"linkerd/proxy", "linkerd-io/proxy"}},
+	{Name: "consul-dataplane*", Class: ClassMesh, Markers: []string{consulMarker}, drainFor: consulDrain, images: []string{"consul-dataplane"}},
+	{Name: "envoy-sidecar", Class: ClassMesh, Markers: []string{consulMarker}, whole: true},
 	// On SIGUSR2, which Kuma's hook sends to its native sidecar, kuma-dp drains only inbound listeners.
-	{Name: "kuma-sidecar", Class: ClassMesh, Markers: []string{"kuma.io/sidecar-injected"}, Drain: &Drain{Signal: "SIGUSR2"}},
+	{Name: "kuma-sidecar", Class: ClassMesh, Markers: []string{"kuma.io/sidecar-injected"}, Drain: &Drain{Signal: "SIGUSR2"}, also: []string{"kuma-dp"}},
 	// No drain action: App Mesh's drain on SIGTERM takes in the outbound listeners.
-	{Name: "envoy", Class: ClassMesh, Markers: []string{appMeshMarker + "=enabled"}, NeedsMarker: true},
+	{Name: "envoy", Class: ClassMesh, Markers: []string{appMeshMarker + "=enabled"}, NeedsMarker: true, whole: true},
 
-	{Name: "gke-gcsfuse-sidecar", Class: ClassStorage, Markers: []string{"gke-gcsfuse/volumes"}},
+	{Name: "gke-gcsfuse-sidecar", Class: ClassStorage, Markers: []string{"gke-gcsfuse/volumes"}, also: []string{"gcs-fuse-csi-driver-sidecar-mounter"}, outlastsAll: true},
 	{Name: "gke-gcsfuse-metadata-prefetch", Class: ClassTelemetry, Markers: []string{"gke-gcsfuse/volumes"}},
 
 	// The agent's hook revokes the token that the app is still using.
@@ -71,52 +103,30 @@ var builtIn = []Known{
 	// Only its shutdown ends its subscriptions, and it needs a live app to hand over its actors.
 	{Name: "daprd", Class: ClassSecrets, Markers: []string{"dapr.io/sidecar-injected", "dapr.io/enabled=true"}, ExitsZero: true, NoHold: true},
 	// The database proxies have no inbound work to shed.
-	{Name: "cloud-sql-proxy", Class: ClassSecrets},
+	{Name: "cloud-sql-proxy", Class: ClassSecrets, also: []string{"gce-proxy", "cloud-sql-auth-proxy"}},
 	{Name: "cloudsql-proxy", Class: ClassSecrets},
 	{Name: "csql-*", Class: ClassSecrets, Markers: []string{"cloudsql.cloud.google.com/*"}, NeedsMarker: true},
-	{Name: "alloydb-auth-proxy", Class: ClassSecrets},
-	{Name: "spiffe-helper", Class: ClassSecrets, oftenMain: true},
+	{Name: "alloydb-auth-proxy", Class: ClassSecrets, also: []string{"alloydb-proxy"}},
+	{Name: "spiffe-helper", Class: ClassSecrets, use: oftenMain},
 
 	{Name: "otc-container", Class: ClassTelemetry, Markers: []string{"sidecar.opentelemetry.io/injected"}, NeedsMarker: true, ExitsZero: true},
 	{Name: "jaeger-agent", Class: ClassTelemetry, Markers: []string{"sidecar.jaegertracing.io/injected"}},
 	{Name: "datadog-agent-injected", Class: ClassTelemetry, Markers: []string{"agent.datadoghq.com/sidecar"}},
-	{Name: "xray-daemon", Class: ClassTelemetry, Markers: []string{appMeshMarker + "=enabled"}},
-	{Name: "fluent-bit", Class: ClassTelemetry},
-	{Name: "fluentd", Class: ClassTelemetry},
-	{Name: "filebeat", Class: ClassTelemetry, oftenMain: true},
-	{Name: "promtail", Class: ClassTelemetry, oftenMain: true},
-	{Name: "vector", Class: ClassTelemetry, oftenMain: true},
-	{Name: "telegraf", Class: ClassTelemetry, oftenMain: true},
-	{Name: "aws-otel-collector", Class: ClassTelemetry, oftenMain: true},
-	{Name: "cloudwatch-agent", Class: ClassTelemetry, oftenMain: true},
+	{Name: "xray-daemon", Class: ClassTelemetry, Markers: []string{appMeshMarker + "=enabled"}, also: []string{"x-ray-daemon"}},
+	{Name: "fluent-bit", Class: ClassTelemetry, also: []string{"fluentbit"}, use: oftenMain, namesBlind: true},
+	{Name: "fluentd", Class: ClassTelemetry, use: oftenMain, namesBlind: true},
+	{Name: "filebeat", Class: ClassTelemetry, use: oftenMain},
+	{Name: "promtail", Class: ClassTelemetry, use: oftenMain},
+	{Name: "vector", Class: ClassTelemetry, use: oftenMain, whole: true},
+	{Name: "telegraf", Class: ClassTelemetry, Markers: []string{"telegraf.influxdata.com/*"}, use: oftenMain},
+	{Name: "aws-otel-collector", Class: ClassTelemetry, use: oftenMain},
+	{Name: "cloudwatch-agent", Class: ClassTelemetry, use: oftenMain},
 }
 
 const (
 	consulMarker  = "consul.hashicorp.com/connect-inject-status"
 	appMeshMarker = "appmesh.k8s.aws/sidecarInjectorWebhook"
 )
-
-// match is a container's entry in the catalogue.
-type match struct {
-	Known
-	// marker is the injector's mark found on the pod, or "" if only the name matched.
-	marker string
-}
-
-// lookup finds a container in the catalogue. The operator's entries come first,
-// so that they can replace ours.
-func (p Policy) lookup(pod Pod, c Container) (match, bool) {
-	for _, list := range [][]Known{p.Catalogue, builtIn} {
-		i := slices.IndexFunc(list, func(k Known) bool { return glob(k.Name, c.Name) })
-		if i < 0 {
-			continue
-		}
-		m := match{Known: list[i], marker: pod.firstMarker(list[i].Markers)}
-		isApp := c.Gateway && m.Class == ClassMesh || pod.firstMarker(m.Unless) != ""
-		return m, !isApp && (m.marker != "" || !m.NeedsMarker)
-	}
-	return match{}, false
-}
 
 // firstMarker returns the first of markers that the pod has as a label or an annotation.
 func (p Pod) firstMarker(markers []string) string {
@@ -133,14 +143,24 @@ func hasPair(set map[string]string, pair string) bool {
 	key, want, valued := strings.Cut(pair, "=")
 	if !strings.HasSuffix(key, "*") {
 		got, ok := set[key]
-		return ok && (!valued || got == want)
+		return ok && (!valued || holds(got, want))
 	}
 	for k, got := range set {
-		if glob(key, k) && (!valued || got == want) {
+		if glob(key, k) && (!valued || holds(got, want)) {
 			return true
 		}
 	}
 	return false
+}
+
+// holds reports whether a value is the wanted one, or a list with commas that has it.
+func holds(value, want string) bool {
+	for item := range strings.SplitSeq(value, ",") {
+		if strings.TrimSpace(item) == want {
+			return true
+		}
+	}
+	return value == want
 }
 
 func glob(pattern, s string) bool {

@@ -74,7 +74,7 @@ func (k Known) drain(pod Pod, c Container) *Drain {
 
 // planDrains keeps the hold of a sidecar from holding its drain. The members'
 // tiers are still ranks.
-func (p Policy) planDrains(r *reader, members []Member) {
+func (p Policy) planDrains(r *reader, members []Member, parts map[string]part) {
 	skipped := r.names(annotationSkipDrain)
 	heldByName := slices.Concat(r.names(annotationSidecars), r.names(annotationDefer))
 	_, deferStated := r.value(annotationDefer)
@@ -85,7 +85,8 @@ func (p Policy) planDrains(r *reader, members []Member) {
 		}
 		c, _ := r.pod.Container(m.Name)
 		known, ok := p.lookup(r.pod, c)
-		if ok && known.NoHold && m.Kind != Native && !slices.Contains(heldByName, m.Name) {
+		noHold := known.NoHold || known.front && parts[m.Name].inferred
+		if ok && noHold && m.Kind != Native && !slices.Contains(heldByName, m.Name) {
 			m.Tier, m.Deferred, m.Reason = 0, false, m.Reason+"; not held"
 			continue
 		}

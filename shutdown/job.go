@@ -18,8 +18,10 @@ const (
 	maxJobStops  = 3
 )
 
-// selfManaged are labels of pods whose controller ends their sidecars itself.
-var selfManaged = []string{"tekton.dev/taskRun", "workflows.argoproj.io/workflow"}
+// inWorkflow reports whether the pod is Tekton's or Argo's, which try to end its sidecars themselves.
+func inWorkflow(pod Pod) bool {
+	return pod.firstMarker([]string{"tekton.dev/taskRun", "workflows.argoproj.io/workflow"}) != ""
+}
 
 // settle gives time to every sidecar that may be shipping something: all but known
 // ones of other classes, and unknown ones that are named as proxies.
@@ -83,7 +85,7 @@ type JobEnd struct {
 // counts the earlier stops of each sidecar, so as not to loop with the kubelet.
 func FinishJob(pod Pod, plan Plan, gate bool, now time.Time, stops map[string]int) JobEnd {
 	if plan.Ignored != "" || pod.Deleted || pod.Finished || !pod.SandboxReady ||
-		pod.firstMarker(selfManaged) != "" || !AppsDone(pod, plan) {
+		inWorkflow(pod) || !AppsDone(pod, plan) {
 		return JobEnd{}
 	}
 	var end JobEnd

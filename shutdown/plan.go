@@ -140,7 +140,7 @@ func (p Policy) members(r *reader, parts map[string]part) []Member {
 		case Native:
 			// Always after the regular sidecars, whatever an annotation says: the
 			// kubelet waits for those first, and waiting the other way would deadlock.
-			role = part{rankNative + len(pod.Containers) - i, "native sidecar"}
+			role = part{rank: rankNative + len(pod.Containers) - i, reason: "native sidecar"}
 		case Init, Ephemeral:
 			role = part{reason: string(c.Kind) + " container"}
 		}
@@ -157,7 +157,7 @@ func (p Policy) members(r *reader, parts map[string]part) []Member {
 			m.Role = Sidecar
 			known, ok := p.lookup(pod, c)
 			m.ExitsZero = ok && known.ExitsZero || slices.Contains(named, c.Name)
-			m.Settle = p.settle(c, known.Class, ok)
+			m.Settle = p.settle(c, known.Class, ok && !known.vague)
 			wanted := slices.Contains(deferred, c.Name) || !deferStated && ok && known.DeferPreStop
 			m.Deferred = wanted && m.hasHook(HookExec)
 		}
@@ -166,7 +166,7 @@ func (p Policy) members(r *reader, parts map[string]part) []Member {
 		}
 		members = append(members, m)
 	}
-	p.planDrains(r, members)
+	p.planDrains(r, members, parts)
 	numberTiers(members)
 	return members
 }

@@ -66,7 +66,7 @@ func TestRoles(t *testing.T) {
 	}{
 		{name: "no sidecars", pod: podOf("a b"), want: "a b"},
 		{name: "injected proxy", pod: podOf("istio-proxy app", istio), want: "app > istio-proxy"},
-		{name: "classes", pod: podOf("istio-proxy gke-gcsfuse-sidecar vault-agent fluent-bit app"), want: "app > fluent-bit > vault-agent > gke-gcsfuse-sidecar > istio-proxy"},
+		{name: "classes", pod: podOf("istio-proxy gke-gcsfuse-sidecar vault-agent fluent-bit app"), want: "app > fluent-bit > vault-agent > istio-proxy gke-gcsfuse-sidecar"},
 		{name: "annotated, catalogued, native", pod: podOf("^n1 ^n2 fluentd app x y", "lastout/sidecars=y > x"), want: "app > y > x > fluentd > n2 > n1"},
 		{name: "loose list", pod: podOf("app a b c", "lastout/sidecars= a ,b, >\r\n c, "), want: "app > a b > c"},
 		{name: "a native one is never waited for", pod: podOf("^n app x", "lastout/sidecars=n > x"), want: "app > x > n"},

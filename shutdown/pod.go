@@ -102,6 +102,12 @@ type Container struct {
 	Name    string `json:"name"`
 	Kind    Kind   `json:"kind,omitempty"`
 	PreStop *Hook  `json:"preStop,omitempty"`
+	// Image is the image's repository with no registry, tag or digest, such as "fluent/fluent-bit".
+	Image string `json:"image,omitempty"`
+	// HasPorts is set if the spec declares a port.
+	HasPorts bool `json:"hasPorts,omitempty"`
+	// Scripted is set if the command is a shell, so that the image does not say what runs.
+	Scripted bool `json:"scripted,omitempty"`
 	// MemoryRequest is in bytes.
 	MemoryRequest int64 `json:"memoryRequest,omitempty"`
 	// RestartPolicy overrides the pod's if set. It is empty for native sidecars.

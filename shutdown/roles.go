@@ -34,6 +34,10 @@ type casting struct {
 type part struct {
 	rank   int
 	reason string
+	// inferred is set if no annotation or marker spoke of the container.
+	inferred bool
+	// doubt says why a container that looks like a sidecar is left an app.
+	doubt string
 }
 
 func (p Policy) cast(r *reader) map[string]part {
@@ -62,10 +66,7 @@ func (p Policy) cast(r *reader) map[string]part {
 		return c.unlisted(container, "marked as a sidecar for OpenKruise"), container.KruiseSidecar
 	})
 	c.apply(c.byMarker)
-	// A log agent beside an unknown helper is the app of its DaemonSet.
-	if r.pod.OwnerKind() != "DaemonSet" {
-		c.apply(c.byName)
-	}
+	c.recognise()
 	return c.parts
 }
 
@@ -137,7 +138,7 @@ func (c *casting) namedSidecars(key string) {
 	}
 	applied := c.apply(func(container Container) (part, bool) {
 		rank, ok := ranks[container.Name]
-		return part{rank, "named in " + key}, ok
+		return part{rank: rank, reason: "named in " + key}, ok
 	})
 	if !applied && c.pod.HasSpec {
 		c.warn(key, "ignored: it would leave the pod with no app")
@@ -151,23 +152,20 @@ func (c *casting) everyOther(reason string) {
 // unlisted places a sidecar that nobody gave a place: by its class if it has one.
 func (c *casting) unlisted(container Container, reason string) part {
 	if m, ok := c.policy.lookup(c.pod, container); ok {
-		return part{m.rank(), reason}
+		return part{rank: m.rank(), reason: reason}
 	}
-	return part{rankUnlisted, reason}
+	return part{rank: rankUnlisted, reason: reason}
 }
 
 func (c *casting) byMarker(container Container) (part, bool) {
 	m, ok := c.policy.lookup(c.pod, container)
-	return part{m.rank(), "known " + string(m.Class) + " sidecar, by name and " + m.marker}, ok && m.marker != ""
+	return part{rank: m.rank(), reason: "known " + string(m.Class) + " sidecar, by name and " + m.marker}, ok && m.marker != ""
 }
 
-func (c *casting) byName(container Container) (part, bool) {
-	m, ok := c.policy.lookup(c.pod, container)
-	first := !c.pod.HasSpec || container.Name == c.regular[0].Name
-	if m.marker != "" || m.oftenMain && first || c.pod.Annotations[defaultContainer] == container.Name {
-		return part{}, false
+func (m match) rank() int {
+	class := m.Class
+	if m.outlastsAll {
+		class = ClassMesh // a tier that waited for it would wait out the grace
 	}
-	return part{m.rank(), "known " + string(m.Class) + " sidecar, by name"}, ok
+	return rankCatalogue + max(0, slices.Index(Classes(), class))
 }
-
-func (m match) rank() int { return rankCatalogue + max(0, slices.Index(Classes(), m.Class)) }

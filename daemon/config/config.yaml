@@ -33,6 +33,7 @@
 # sidecars:
 ##  More containers to treat as sidecars, such as {name: log-shipper, class: telemetry}.
 ##  The classes stop in this order: telemetry, secrets, storage, mesh.
+##  {name: git-sync, enabled: false} turns a built-in entry off.
 #   catalogue: []
 ##  The most that a sidecar may outlast its pod's grace, to get back the time that it was held.
 #   overtime: 20s

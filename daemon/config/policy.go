@@ -28,7 +28,7 @@ type Match struct {
 // Known is a [shutdown.Known] as the file spells it.
 type Known struct {
 	Name         string         `yaml:"name"`
-	Class        shutdown.Class `yaml:"class"`
+	Class        shutdown.Class `yaml:"class,omitempty"`
 	Markers      []string       `yaml:"markers,omitempty"`
 	NeedsMarker  bool           `yaml:"needsMarker,omitempty"`
 	Unless       []string       `yaml:"unless,omitempty"`
@@ -37,7 +37,11 @@ type Known struct {
 	Drain        *Drain         `yaml:"drain,omitempty"`
 	// Hold is true if nil.
 	Hold *bool `yaml:"hold,omitempty"`
+	// Enabled is true if nil.
+	Enabled *bool `yaml:"enabled,omitempty"`
 }
+
+func (k Known) off() bool { return k.Enabled != nil && !*k.Enabled }
 
 // Policy returns the part of c that decisions depend on.
 func (c Config) Policy() shutdown.Policy {
@@ -53,7 +57,7 @@ func (c Config) Policy() shutdown.Policy {
 		p.Catalogue = append(p.Catalogue, shutdown.Known{
 			Name: k.Name, Class: k.Class, Markers: k.Markers, NeedsMarker: k.NeedsMarker,
 			Unless: k.Unless, ExitsZero: k.ExitsZero, DeferPreStop: k.DeferPreStop,
-			Drain: k.Drain.policy(), NoHold: k.Hold != nil && !*k.Hold,
+			Drain: k.Drain.policy(), NoHold: k.Hold != nil && !*k.Hold, Off: k.off(),
 		})
 	}
 	for _, w := range c.Node.Waves {

@@ -88,7 +88,9 @@ func (r *reader) validateCatalogue(catalogue []Known) {
 			r.reject(key+".name", "%s is listed twice; keep one entry", quote(k.Name))
 		}
 		seen[k.Name] = true
-		r.oneOf(key+".class", string(k.Class), classes...)
+		if !k.off() || k.Class != "" {
+			r.oneOf(key+".class", string(k.Class), classes...)
+		}
 		r.shaped(key+".markers", pair, k.Markers...)
 		r.shaped(key+".unless", pair, k.Unless...)
 		r.validateDrain(key+".drain", k.Drain)

@@ -66,10 +66,14 @@ var (
 	becomesProgram = regexp.MustCompile(`\bexec\s+[^\d<>\s]`)
 )
 
+func isScript(args []string) bool {
+	return len(args) > 0 && slices.Contains([]string{"sh", "bash", "ash", "dash"}, path.Base(args[0]))
+}
+
 // endsItself reports whether a command is a shell script that runs beside the apps,
 // waits for a sign of their end, and then ends too.
 func endsItself(args []string) bool {
-	if len(args) < 3 || !slices.Contains([]string{"sh", "bash", "ash", "dash"}, path.Base(args[0])) {
+	if len(args) < 3 || !isScript(args) {
 		return false
 	}
 	script := strings.Join(args[1:], " ")

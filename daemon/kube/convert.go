@@ -18,6 +18,8 @@ const (
 	nodeCritical    = "system-node-critical"
 	clusterCritical = "system-cluster-critical"
 	kruiseMarker    = "KRUISE_TERMINATE_SIDECAR_WHEN_JOB_EXIT"
+	kruiseInjected  = "IS_INJECTED"
+	kruiseSets      = "kruise.io/sidecarset-injected-list"
 )
 
 // convert keeps what decisions need of a pod that has the API server's defaults.
@@ -59,7 +61,10 @@ func convert(p *v1.Pod) shutdown.Pod {
 		pod.Containers = append(pod.Containers, container(&c, kind))
 	}
 	for _, c := range p.Spec.Containers {
-		pod.Containers = append(pod.Containers, container(&c, shutdown.Regular))
+		regular := container(&c, shutdown.Regular)
+		// The variable's name is too plain to count without the pod's annotation.
+		regular.KruiseSidecar = regular.KruiseSidecar || p.Annotations[kruiseSets] != "" && isSet(c.Env, kruiseInjected)
+		pod.Containers = append(pod.Containers, regular)
 	}
 	for _, c := range p.Spec.EphemeralContainers {
 		pod.Containers = append(pod.Containers, container((*v1.Container)(&c.EphemeralContainerCommon), shutdown.Ephemeral))
@@ -88,6 +93,9 @@ func isNative(init *v1.Container) bool {
 func container(c *v1.Container, kind shutdown.Kind) shutdown.Container {
 	out := shutdown.Container{
 		Name: c.Name, Kind: kind,
+		Image:         repository(c.Image),
+		HasPorts:      len(c.Ports) > 0,
+		Scripted:      isScript(slices.Concat(c.Command, c.Args)),
 		MemoryRequest: c.Resources.Requests.Memory().Value(),
 		Checked:       c.LivenessProbe != nil || c.StartupProbe != nil,
 		Liveness:      liveness(c),
@@ -96,7 +104,7 @@ func container(c *v1.Container, kind shutdown.Kind) shutdown.Container {
 		Revision:      revision(c),
 		Gateway:       isGateway(slices.Concat(c.Command, c.Args)),
 		StopFlags:     shutdown.ReadStopFlags(slices.Concat(c.Command, c.Args)),
-		KruiseSidecar: slices.ContainsFunc(c.Env, func(e v1.EnvVar) bool { return e.Name == kruiseMarker && e.Value == "true" }),
+		KruiseSidecar: isSet(c.Env, kruiseMarker),
 	}
 	if c.Lifecycle != nil {
 		out.Checked = out.Checked || c.Lifecycle.PostStart != nil
@@ -111,6 +119,10 @@ func container(c *v1.Container, kind shutdown.Kind) shutdown.Container {
 		}
 	}
 	return out
+}
+
+func isSet(env []v1.EnvVar, name string) bool {
+	return slices.ContainsFunc(env, func(e v1.EnvVar) bool { return e.Name == name && e.Value == "true" })
 }
 
 // isGateway recognises Istio's "proxy router" and its like, as against "proxy sidecar".

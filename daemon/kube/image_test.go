@@ -1,0 +1,52 @@
+package kube
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+func TestRepository(t *testing.T) {
+	digest := "@sha256:" + strings.Repeat("ab", 32)
+	for image, want := range map[string]string{
+		"fluent/fluent-bit":                          "fluent/fluent-bit",
+		"mirror.example:5000/hub/fluent/fluent-bit":  "hub/fluent/fluent-bit",
+		"mirror.example/linkerd/proxy:edge" + digest: "linkerd/proxy",
+		"mirror.example/pgbouncer" + digest:          "pgbouncer",
+		"docker:27-dind-rootless":                    "library/docker-dind",
+		"docker:27-cli":                              "library/docker",
+		"${IMAGE}":                                   "",
+		"":                                           "",
+	} {
+		if got := repository(image); got != want {
+			t.Errorf("%q: %q, want %q", image, got, want)
+		}
+	}
+}
+
+func TestManifestsGiveWhatRecognitionWeighs(t *testing.T) {
+	const injected = `{name: tap, image: tap, env: [{name: IS_INJECTED, value: "true"}]}`
+	for _, tc := range []struct{ name, kind, metadata, containers, want string }{
+		{"an image under a mirror", "Deployment", "", `{name: ledger-link, image: "mirror.example/a/b/cloud-sql-proxy:2"}, {name: till, image: till}`, "ledger-link"},
+		{"an exporter's port", "Deployment", "", `{name: till, image: till}, {name: coin-exporter, image: x, ports: [{containerPort: 9100}]}`, "coin-exporter"},
+		{"an exporter of data", "Deployment", "", `{name: till, image: till}, {name: coin-exporter, image: x}`, ""},
+		{"a Job's pooler", "Job", "", `{name: till, image: till}, {name: pool, image: pgbouncer}`, "pool"},
+		{"a script in the pooler's image", "Job", "", `{name: till, image: till}, {name: pool, image: pgbouncer, command: [/bin/sh, -c, psql -f a.sql]}`, ""},
+		{"Docker's daemon", "Deployment", "", `{name: till, image: till}, {name: engine, image: "docker:dind"}, {name: client, image: "docker:cli"}`, "engine"},
+		{"a SidecarSet", "Deployment", "annotations: {kruise.io/sidecarset-injected-list: taps}", injected + `, {name: till, image: till}`, "tap"},
+		{"its variable alone", "Deployment", "", injected + `, {name: till, image: till}`, ""},
+	} {
+		pod := read(t, fmt.Sprintf("{kind: %s, metadata: {name: till}, spec: {template: {metadata: {%s}, spec: {containers: [%s]}}}}", tc.kind, tc.metadata, tc.containers))[0]
+		var sidecars []string
+		for _, m := range (shutdown.Policy{}).Plan(pod).Members {
+			if m.Role == shutdown.Sidecar {
+				sidecars = append(sidecars, m.Name)
+			}
+		}
+		if got := strings.Join(sidecars, " "); got != tc.want {
+			t.Errorf("%s: sidecars %q, want %q", tc.name, got, tc.want)
+		}
+	}
+}

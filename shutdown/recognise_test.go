@@ -1,0 +1,125 @@
+package shutdown_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// workloadOf makes a pod from "Kind/name" and containers written as name=image. After
+// a container, ",port" gives it a port, ",sh" a script, and a number its request in MiB.
+func workloadOf(owner, containers string, annotations ...string) shutdown.Pod {
+	pod := podOf("", annotations...)
+	pod.Owner.Kind, pod.Owner.Name, _ = strings.Cut(owner, "/")
+	if pod.Owner.Kind == "Job" {
+		pod.RestartPolicy = shutdown.RestartNever
+	}
+	for text := range strings.FieldsSeq(containers) {
+		fields := strings.Split(text, ",")
+		name, image, _ := strings.Cut(fields[0], "=")
+		c := running(name)
+		c.Image = image
+		for _, field := range fields[1:] {
+			c.HasPorts, c.Scripted = c.HasPorts || field == "port", c.Scripted || field == "sh"
+			if mib, err := strconv.Atoi(field); err == nil {
+				c.MemoryRequest = int64(mib) << 20
+			}
+		}
+		pod.Containers = append(pod.Containers, c)
+	}
+	return pod
+}
+
+// roles is order, with "~" before each sidecar that is not held.
+func roles(plan shutdown.Plan) string {
+	for i, m := range plan.Members {
+		if m.Role == shutdown.Sidecar && m.Tier == 0 {
+			plan.Members[i].Name = "~" + m.Name
+		}
+	}
+	return order(plan)
+}
+
+func TestRecognition(t *testing.T) {
+	const web, job, daemon = "StatefulSet/tickets", "Job/tickets", "DaemonSet/tickets"
+	blind := func(p *shutdown.Pod) { p.HasSpec = false }
+	label := func(key, value string) func(*shutdown.Pod) { return func(p *shutdown.Pod) { p.Labels[key] = value } }
+	for name, tc := range map[string]struct {
+		pod  shutdown.Pod
+		want string
+		// doubt is part of the one advice, if there is to be any.
+		doubt string
+	}{
+		"by image, and first":     {pod: workloadOf(web, "link=x/cloud-sql-proxy,32 api=api,512"), want: "api > link"},
+		"a vendor's build":        {pod: workloadOf(web, "api out=x/aws-for-fluent-bit in=x/jaeger-agent-rhel9"), want: "api > out in"},
+		"a plain last element":    {pod: workloadOf(web, "api a=mirror/linkerd/proxy b=own/proxy"), want: "api b > a"},
+		"the words of a name":     {pod: workloadOf(web, "api tickets-promtail-sidecar=own/build"), want: "api > tickets-promtail-sidecar"},
+		"words that are no end":   {pod: workloadOf(web, "api filebeat-operator wait-for-pgbouncer word-vector"), want: "api filebeat-operator wait-for-pgbouncer word-vector"},
+		"an image with both":      {pod: workloadOf(web, "api driver=driver-with-sidecar"), want: "api driver"},
+		"a program before a word": {pod: workloadOf(web, "api metrics=oauth2-proxy,port"), want: "api ~metrics"},
+		"a pool before its proxy": {pod: workloadOf(web, "pgbouncer cloud-sql-proxy"), want: "pgbouncer > cloud-sql-proxy"},
+
+		"named after it":           {pod: workloadOf("StatefulSet/audit-fluentd", "fluentd,port config-reloader gauge"), want: "fluentd gauge > config-reloader"},
+		"labelled after it":        {pod: with(workloadOf(web, "in=fluentd app"), label("app.kubernetes.io/name", "fluentd")), want: "in app"},
+		"first behind an injector": {pod: workloadOf(web, "istio-proxy fluent-bit gauge", "sidecar.istio.io/status={}"), want: "fluent-bit gauge > istio-proxy", doubt: "comes first"},
+		"first beside the lead":    {pod: workloadOf(web, "fluent-bit tickets"), want: "tickets > fluent-bit"},
+		"the default container":    {pod: workloadOf(web, "gauge pool=pgbouncer", "kubectl.kubernetes.io/default-container=pool"), want: "gauge pool"},
+		"the only port":            {pod: workloadOf(web, "renew,sh pgbouncer,port"), want: "renew pgbouncer", doubt: "only port"},
+		"a Job's worker":           {pod: workloadOf(job, "fetch,32 fluent-bit,900"), want: "fetch fluent-bit", doubt: `most memory by far; if it is one, add lastout/sidecars: "fluent-bit"`},
+		"a Job's first":            {pod: workloadOf(job, "git-sync notify"), want: "git-sync notify", doubt: "work of its own"},
+		"a Job's shipper":          {pod: workloadOf(job, "fetch,32 fluent-bit,128"), want: "fetch > fluent-bit"},
+		"a word ends no Job":       {pod: workloadOf(job, "tickets upload-sidecar"), want: "tickets upload-sidecar", doubt: "work of its own"},
+		"nor does Docker":          {pod: workloadOf(job, "tickets dind"), want: "tickets dind", doubt: "work of its own"},
+		"a workflow's step":        {pod: with(workloadOf(job, "step-a step-b=git-sync"), label("tekton.dev/taskRun", "x")), want: "step-a step-b", doubt: "workflow"},
+		"only a hint":              {pod: workloadOf(web, "tickets nginx"), want: "tickets nginx", doubt: "only its name"},
+		"the owner has answered":   {pod: workloadOf(web, "tickets nginx", "lastout/apps=tickets,nginx"), want: "tickets nginx"},
+
+		"a gateway among templates": {pod: workloadOf(web, "istio-proxy renew", "inject.istio.io/templates=certs, gateway"), want: "istio-proxy renew"},
+		"Envoy beside the lead":     {pod: workloadOf(web, "tickets envoy,port"), want: "tickets ~envoy"},
+		"Envoy in a gateway":        {pod: workloadOf("StatefulSet/tickets-ingress", "tickets envoy,port"), want: "tickets envoy", doubt: "gateway"},
+		"App Mesh's Envoy":          {pod: workloadOf(web, "api envoy=aws-appmesh-envoy"), want: "api > envoy"},
+		"held by its owner":         {pod: workloadOf(web, "api oauth2-proxy", "lastout/apps=api"), want: "api > oauth2-proxy"},
+		"a sidecar with a port":     {pod: workloadOf(web, "api a-sidecar,port b-sidecar"), want: "api ~a-sidecar > b-sidecar"},
+
+		"a DaemonSet's helpers": {pod: workloadOf(daemon, "r=csi-node-driver-registrar plugin"), want: "~r plugin"},
+		"a DaemonSet's shipper": {pod: workloadOf(daemon, "gauge out=fluent-bit"), want: "gauge out", doubt: "DaemonSet"},
+		"no spec":               {pod: with(workloadOf(web, "fluentd pgbouncer vector api"), blind), want: "pgbouncer vector api > fluentd"},
+		"no spec, but a label":  {pod: with(with(workloadOf(web, "gauge fluentd"), blind), label("app", "fluentd")), want: "gauge fluentd"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if got := roles(shutdown.Policy{}.Plan(tc.pod)); got != tc.want {
+				t.Errorf("%q, want %q", got, tc.want)
+			}
+			advice := shutdown.Policy{}.Advise(tc.pod)
+			if tc.doubt == "" && len(advice) > 0 || tc.doubt != "" && (len(advice) != 1 || !strings.Contains(advice[0].Message, tc.doubt)) {
+				t.Errorf("advice %v, want %q", advice, tc.doubt)
+			}
+		})
+	}
+}
+
+func TestOnlyItsImageVouchesForAProgram(t *testing.T) {
+	for container, want := range map[string]bool{"mesh=istio/proxyv2": true, "mesh=istio/proxyv2,sh": false, "old-istio-proxy=own": false} {
+		m := shutdown.Policy{}.Plan(workloadOf("StatefulSet/api", "api "+container)).Members[1]
+		if m.Role != shutdown.Sidecar || m.ExitsZero != want || (m.Drain != nil) != want {
+			t.Errorf("%s: %+v", container, m)
+		}
+	}
+}
+
+func TestTheOperatorsEntriesReplaceOursUnderAnyName(t *testing.T) {
+	pod := workloadOf("StatefulSet/api", "api log-shipper=fluent-bit pool=pgbouncer")
+	for want, entry := range map[string]shutdown.Known{
+		"api log-shipper > pool":   {Name: "fluent-bit", Off: true},
+		"api pool > log-shipper":   {Name: "pool", Off: true},
+		"api log-shipper pool":     {Name: "*", Off: true},
+		"api ~pool > log-shipper":  {Name: "pgbouncer", Class: shutdown.ClassSecrets, NoHold: true},
+		"api > log-shipper > pool": {Name: "git-sync", Off: true},
+	} {
+		if got := roles(shutdown.Policy{Catalogue: []shutdown.Known{entry}}.Plan(pod)); got != want {
+			t.Errorf("%+v: %q, want %q", entry, got, want)
+		}
+	}
+}
