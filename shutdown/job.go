@@ -15,7 +15,10 @@ const (
 	handlerWait = 2 * time.Second
 	// jobStartWait is how long finished apps wait for a sidecar that has not started.
 	jobStartWait = 30 * time.Second
-	maxJobStops  = 3
+	// engineWait lets a workflow engine end its pod's sidecars in its own way. Argo
+	// does that by running a shell in them, which not every image has.
+	engineWait  = 30 * time.Second
+	maxJobStops = 3
 )
 
 // inWorkflow reports whether the pod is Tekton's or Argo's, which try to end its sidecars themselves.
@@ -47,8 +50,17 @@ func AppsDone(pod Pod, plan Plan) bool {
 	}
 	return !slices.ContainsFunc(plan.Members, func(m Member) bool {
 		c, _ := pod.Container(m.Name)
-		return m.Role == App && c.Kind != Ephemeral && (c.ExitCode == nil || c.restartsOn(*c.ExitCode, pod.RestartPolicy))
+		return m.Role == App && c.Kind != Ephemeral && !c.endedForGood(pod.RestartPolicy)
 	})
+}
+
+// isLiveJob reports whether a pod runs to completion, has not, and is lastout's to look after.
+func isLiveJob(pod Pod, plan Plan) bool {
+	return pod.RunsToCompletion() && plan.Ignored == "" && !pod.Deleted && !pod.Finished && pod.SandboxReady
+}
+
+func (c Container) endedForGood(policy RestartPolicy) bool {
+	return c.ExitCode != nil && !c.restartsOn(*c.ExitCode, policy)
 }
 
 // restartsOn reports whether the kubelet may start the container again after this code.
@@ -84,8 +96,7 @@ type JobEnd struct {
 // are left to the kubelet, which stops them once the others have gone. stops
 // counts the earlier stops of each sidecar, so as not to loop with the kubelet.
 func FinishJob(pod Pod, plan Plan, gate bool, now time.Time, stops map[string]int) JobEnd {
-	if plan.Ignored != "" || pod.Deleted || pod.Finished || !pod.SandboxReady ||
-		inWorkflow(pod) || !AppsDone(pod, plan) {
+	if !isLiveJob(pod, plan) || !AppsDone(pod, plan) {
 		return JobEnd{}
 	}
 	var end JobEnd
@@ -108,6 +119,9 @@ func FinishJob(pod Pod, plan Plan, gate bool, now time.Time, stops map[string]in
 		c, _ := pod.Container(m.Name)
 		if m.Role == App || m.Kind == Native {
 			continue
+		}
+		if c.State == Running && inWorkflow(pod) {
+			waitFor(engineWait)
 		}
 		restarts := c.restartsOn(0, pod.RestartPolicy)
 		switch {

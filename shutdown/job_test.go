@@ -42,8 +42,8 @@ func TestFinishJob(t *testing.T) {
 		{name: "a rule does not", pod: job(never, 0, func(p *shutdown.Pod) {
 			p.Containers[0].RestartRules = []shutdown.RestartRule{{Codes: []int32{0}, Not: true}}
 		}), want: both},
-		{name: "Tekton", pod: job(never, 0, func(p *shutdown.Pod) { p.Labels["tekton.dev/taskRun"] = "x" }), want: nothing},
-		{name: "Argo", pod: job(never, 0, func(p *shutdown.Pod) { p.Labels["workflows.argoproj.io/workflow"] = "x" }), want: nothing},
+		{name: "Tekton", pod: job(never, 0, func(p *shutdown.Pod) { p.Labels["tekton.dev/taskRun"] = "x" }), want: nothing, retry: 29 * time.Second},
+		{name: "Argo", pod: job(never, 0, func(p *shutdown.Pod) { p.Labels["workflows.argoproj.io/workflow"] = "x" }), want: nothing, retry: 29 * time.Second},
 		{name: "a sidecar has yet to start", pod: job(never, 0, func(p *shutdown.Pod) { p.Containers[1].Instance = shutdown.Instance{} }), want: nothing, retry: time.Second},
 		{name: "a sidecar has just started", pod: job(never, 0, func(p *shutdown.Pod) { p.Containers[1].StartedAt = epoch }), want: nothing, retry: 2 * time.Second},
 		{name: "the kubelet would restart it", pod: job(never, 0, func(p *shutdown.Pod) { p.Containers[1].RestartPolicy = shutdown.RestartAlways }), want: "stop [istio-proxy] left [vault-agent]"},

@@ -162,6 +162,8 @@ const (
 	KilledAtDeadline       Reason = "KilledAtDeadline"
 	SidecarsStopped        Reason = "SidecarsStopped"
 	SidecarsKeepRunning    Reason = "SidecarsKeepRunning"
+	AppsKeepRunning        Reason = "AppsKeepRunning"
+	ProxyExited            Reason = "ProxyExited"
 	SidecarRestarted       Reason = "SidecarRestarted"
 	EssentialContainerDied Reason = "EssentialContainerDied"
 )

@@ -47,6 +47,7 @@ type Pod struct {
 	// What has been said once, and is not said again.
 	warnings            []shutdown.Warning
 	saidStuck, wasTimed bool
+	saidStalls          map[Reason]bool
 
 	// The rest belongs to the step in progress.
 	clock
@@ -56,7 +57,7 @@ type Pod struct {
 
 // NewPod returns the machine for the pod with this UID.
 func NewPod(uid string) *Pod {
-	return &Pod{uid: uid, instances: map[string]*instance{}, recipes: map[string]Created{}}
+	return &Pod{uid: uid, instances: map[string]*instance{}, recipes: map[string]Created{}, saidStalls: map[Reason]bool{}}
 }
 
 // Phase follows from what the pod is waiting for, so the two cannot disagree.
@@ -169,6 +170,7 @@ func (p *Pod) whileRunning() {
 		}
 	case r.Underway != "" || p.uid == r.OwnPod:
 	case p.pod.RunsToCompletion():
+		p.tellOfStall()
 		p.finishJob()
 	default:
 		// An exit that the kubelet asked for may be the start of an eviction. If it
