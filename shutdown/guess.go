@@ -9,6 +9,9 @@ import (
 // pod is stopping. It is what a liveness restart of a sidecar loses.
 const evidenceWait = 750 * time.Millisecond
 
+// siblingWait is enough for calls that the kubelet makes at the same moment to arrive.
+const siblingWait = 20 * time.Millisecond
+
 // guess handles calls that may be a restart of one container. It acts only on
 // containers that the kubelet has asked for, and it never kills.
 func (s *moment) guess() {
@@ -34,7 +37,8 @@ func (s *moment) released(c *progress, asked time.Time) bool {
 		return true
 	}
 	if s.Given > 0 && !s.Deadline.After(asked.Add(Floor)) {
-		return true // a hook hid how little time the kubelet gives
+		// A hook hid how little time the kubelet gives.
+		return s.reached(asked.Add(siblingWait))
 	}
 	until := asked.Add(evidenceWait)
 	if (c.StopsAlone || s.Plan.Blind) && !s.Expected {

@@ -100,6 +100,8 @@ type CodeRead struct {
 	ID     string
 	Exited bool
 	Code   *int32
+	// Unanswered means that the runtime was away, so the instance may have exited unseen.
+	Unanswered bool
 }
 
 // Revived is the result of [Revive].

@@ -229,8 +229,9 @@ func (p *Pod) meetPowerOff(kubeletUp bool) {
 		d, s := t.Deliveries[live.ID], p.sending(live.ID)
 		if live.Signalled && !live.Killed && !d.Whole && !s.spread && !p.opaque() && (d.Direct || s.retryAt.IsZero()) {
 			s.spread = true
-			// containerd's kill ends with the kubelet's call, and CRI-O's does not.
-			p.do(Spread{ID: live.ID, Terminate: !d.Direct && (kubeletUp || p.rules.SerialStops)})
+			// containerd's kill ends with the call that asked for it, and CRI-O's does not.
+			willKill := kubeletUp || p.rules.SerialStops || !d.RuntimeKills.IsZero()
+			p.do(Spread{ID: live.ID, Terminate: !d.Direct && willKill})
 		}
 	}
 }

@@ -17,9 +17,11 @@ const (
 // wave is the pod's part in a node shutdown.
 type wave struct {
 	WaveBegan
-	// unchecked are the apps that may have finished without the runtime saying so yet.
+	// unchecked are the instances that may have ended without the runtime saying so yet.
 	unchecked map[string]bool
-	joined    bool
+	// unanswered is set if the runtime stayed away, and nothing else can see the instances.
+	unanswered bool
+	joined     bool
 }
 
 // hasResult reports whether the pod's exit codes decide if its work was done.
@@ -29,7 +31,7 @@ func (p *Pod) waveBegan(in WaveBegan) {
 	p.wave = &wave{WaveBegan: in, unchecked: map[string]bool{}}
 	for _, m := range p.plan.Members {
 		c, _ := p.pod.Container(m.Name)
-		if p.hasResult() && m.Role == shutdown.App && c.ID != "" && c.ExitCode == nil && p.record.Rulings[c.ID] == "" {
+		if p.hasResult() && m.Kind != shutdown.Ephemeral && c.ID != "" && c.ExitCode == nil && p.record.Rulings[c.ID] == "" {
 			p.wave.unchecked[c.ID] = true
 		}
 	}
@@ -50,6 +52,7 @@ func (p *Pod) checked(in CodeRead) {
 		return
 	}
 	delete(p.wave.unchecked, in.ID)
+	p.wave.unanswered = p.wave.unanswered || in.Unanswered
 	if in.Exited {
 		p.instance(in.ID).exited, p.instance(in.ID).code = true, in.Code
 		p.applyExits()
@@ -69,7 +72,7 @@ func (p *Pod) whileChecking() {
 	if !p.rules.Shutdown.On || p.stop == nil && !p.pod.Running() {
 		return
 	}
-	if p.hasResult() {
+	if p.hasResult() && !w.unanswered {
 		p.ruleOnExits()
 	}
 	if p.stop == nil {

@@ -93,7 +93,9 @@ func (w *worker) readCode(ctx context.Context, e decide.ReadCode) decide.Input {
 	defer cancel()
 	if e.IfExited {
 		if e.Lag > 0 {
-			w.awaitRuntime(ctx)
+			if w.awaitRuntime(ctx); ctx.Err() != nil {
+				return decide.CodeRead{ID: e.ID, Unanswered: true}
+			}
 		}
 		brief, cancel := context.WithTimeout(ctx, max(glance, e.Lag))
 		defer cancel()
