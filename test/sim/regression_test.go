@@ -105,3 +105,9 @@ func TestASidecarThatDiesBeforeItsDeferredHookDoesNotEndTheGrace(t *testing.T) {
 	sc.settle = 0
 	simulate(t, sc)
 }
+
+func TestSeedsThatOnceFailed(t *testing.T) {
+	for _, seed := range []uint64{5374, 6955, 7629, 7846} {
+		simulate(t, newScenario(seed))
+	}
+}

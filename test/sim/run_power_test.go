@@ -50,10 +50,20 @@ func (r *run) kubeletShutdown() {
 		if !r.API.Has(p.uid()) {
 			continue
 		}
-		if p.trigger == jobDone {
-			r.API.Conclude(p.uid(), kit.Failed)
-		}
-		stopped = append(stopped, r.Kubelet.Kill(p.uid(), p.grace))
+		done := make(chan struct{})
+		stopped = append(stopped, done)
+		go func() {
+			defer close(done)
+			if p.trigger == jobDone {
+				// The pod's worker has a fresh status before it marks the pod.
+				_ = r.Kubelet.SyncPhase(p.uid())
+				r.API.Conclude(p.uid(), kit.Failed)
+			}
+			select {
+			case <-r.Kubelet.Kill(p.uid(), p.grace):
+			case <-r.ctx.Done():
+			}
+		}()
 	}
 	r.sleep(tick) // it never lets go at the instant of the announcement, even with no pod left
 	limit, cancel := context.WithTimeout(r.ctx, kubeletDelay)

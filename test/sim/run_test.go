@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -173,7 +174,11 @@ func (r *run) watchReadiness() {
 // awaitCalm returns when the faults are over and nothing is under way, or when it
 // is clear that something is stuck.
 func (r *run) awaitCalm() {
-	for range 100 {
+	patience := 100
+	if slices.ContainsFunc(r.faults, func(f fault) bool { return f.kind == fullRunDir }) {
+		patience = 400 // with no record of the fence, only its timer starts the kubelet again
+	}
+	for range patience {
 		time.Sleep(3 * s)
 		events := r.Runtime.Events()
 		quiet := r.now()
@@ -188,10 +193,19 @@ func (r *run) awaitCalm() {
 		if !r.API.NodeReady() {
 			enough = time.Minute // a call to a hung API server has to time out first
 		}
-		if r.unfinished.Load() == 0 && r.Kubelet.Up() && quiet > enough && r.now() > r.faultsEnd()+6*s {
+		if r.unfinished.Load() == 0 && r.Kubelet.Up() && quiet > enough && r.now() > r.faultsEnd()+6*s && !r.daemonAway() {
 			return
 		}
 	}
+}
+
+// daemonAway notices a crash at a save, which can come after every fault's own time.
+func (r *run) daemonAway() bool {
+	if r.side == stock {
+		return false
+	}
+	_, err := kit.Control[[]control.Termination](r.Node, http.MethodGet, "/v1/report/pods")
+	return err != nil
 }
 
 // mayStopUnasked reports whether a pod runs that can be stopping with no call
