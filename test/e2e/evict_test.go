@@ -4,9 +4,6 @@ package e2e
 
 import (
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -76,13 +73,7 @@ func TestPowerOffWithEviction(t *testing.T) {
 
 // csiVolume runs the driver in internal/csidriver as a DaemonSet, and returns its pod and a claimed volume.
 func (e env) csiVolume() (*pod, corev1.Volume) {
-	binary := filepath.Join(e.TempDir(), "csidriver")
-	build := exec.Command("go", "build", "-tags", "e2e", "-ldflags", "-s -w", "-o", binary, "./internal/csidriver")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		e.Fatalf("build the CSI driver: %v\n%s", err, out)
-	}
-	e.must(e.node.Push(binary, "/e2e/csidriver"))
+	e.pushProgram("csidriver")
 
 	name := e.ns + ".e2e.test"
 	e.must(e.node.API(http.MethodPost, "/apis/storage.k8s.io/v1/csidrivers", storagev1.CSIDriver{

@@ -1,0 +1,27 @@
+//go:build e2e
+
+// Standin is a container process for the parts that the probe cannot play.
+//
+//	standin app                 a web server that finishes its requests on SIGTERM
+//	standin sidecar NAME ...    a proxy that records what tells it to drain
+package main
+
+import (
+	"log"
+	"os"
+)
+
+func main() {
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 1 && args[0] == "app":
+		err = app()
+	case len(args) >= 2 && args[0] == "sidecar":
+		err = sidecar(args[1])
+	default:
+		log.Fatal("usage: standin app | standin sidecar NAME [IGNORED...]")
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
