@@ -186,13 +186,15 @@ func (m *Machine) Events() (string, error) {
 func (m *Machine) On() bool { return m.process("qemu").running() }
 
 // PressButton presses the ACPI power button.
-func (m *Machine) PressButton() error {
+func (m *Machine) PressButton() error { return tellQEMU("system_powerdown") }
+
+func tellQEMU(command string) error {
 	monitor, err := net.Dial("unix", runFile("monitor"))
 	if err != nil {
 		return err
 	}
 	// QEMU drops unread input when the connection closes, so wait for the answer to a second command.
-	_, err = io.WriteString(monitor, "system_powerdown\ninfo status\n")
+	_, err = io.WriteString(monitor, command+"\ninfo status\n")
 	err = errors.Join(err, monitor.SetReadDeadline(time.Now().Add(time.Minute)))
 	if err == nil {
 		err = readUntil(monitor, "VM status")
