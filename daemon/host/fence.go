@@ -120,5 +120,5 @@ func (h *Host) ScopesOrdered() bool {
 func (h *Host) scopeOrdered(prefix string) bool {
 	// A drop-in is hidden and masked as a unit is. One that cannot be read orders nothing.
 	dropIn, _ := unitfile.Load(h.root, prefix+".scope.d/lastout.conf")
-	return dropIn.Lists(gateDaemonUnit, "Unit.Before")
+	return dropIn.Lists(anchorUnit, "Unit.Before")
 }

@@ -168,7 +168,7 @@ func (h *Host) Uninstall(ctx context.Context, opts GateOptions) error {
 // removalTasks stops the daemon and removes files.
 func (h *Host) removalTasks(files []rootfs.File) []task {
 	tasks := []task{{"stop " + gateDaemonUnit, func(ctx context.Context) error {
-		return errors.Join(h.systemd.Stop(ctx, gateDaemonUnit), h.systemd.ResetFailed(ctx, gateDaemonUnit), h.systemd.Stop(ctx, mountsUnit))
+		return errors.Join(h.systemd.Stop(ctx, gateDaemonUnit), h.systemd.ResetFailed(ctx, gateDaemonUnit), h.systemd.Stop(ctx, anchorUnit))
 	}}}
 	tasks = append(tasks, h.fileTasks(slices.Insert(files, 0, rootfs.File{Path: installLink})...)...)
 	return append(tasks, task{"reload systemd", h.systemd.Reload})

@@ -20,8 +20,8 @@ const (
 	// directory. Later versions find their predecessor by it, so it never changes.
 	installMark = "# Written by lastout's chart, for the binary in "
 
-	// mountsUnit is started by the daemon's unit, and stays active after it.
-	mountsUnit = "lastout-mounts.target"
+	// anchorUnit is started by the daemon's unit, and stays active after it.
+	anchorUnit = "lastout-anchor.target"
 
 	installedBinary = "lastout"
 	installedConfig = "config.yaml"

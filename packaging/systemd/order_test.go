@@ -9,6 +9,8 @@ import (
 	"github.com/lastout/lastout/packaging/systemd"
 )
 
+const anchor = "lastout-anchor.target"
+
 // words returns what a unit's lines give for any of the keys.
 func words(t *testing.T, unit string, keys ...string) (all []string) {
 	text, err := fs.ReadFile(systemd.Units(), unit)
@@ -22,21 +24,29 @@ func words(t *testing.T, unit string, keys ...string) (all []string) {
 }
 
 func TestNetworkMountsOrderTheShutdownAndNotTheBoot(t *testing.T) {
-	const mounts = "lastout-mounts.target"
 	units, err := fs.Glob(systemd.Units(), "lastout*")
 	check(t, err)
 	for _, unit := range units {
-		if unit != mounts && slices.Contains(words(t, unit, "After"), "remote-fs.target") {
+		if unit != anchor && slices.Contains(words(t, unit, "After"), "remote-fs.target") {
 			t.Errorf("%s waits for network mounts at boot", unit)
 		}
-		if slices.Contains(words(t, unit, "Wants", "Requires", "BindsTo"), mounts) {
-			t.Errorf("%s puts %s in the boot's transaction", unit, mounts)
+		if slices.Contains(words(t, unit, "Wants", "Requires", "BindsTo"), anchor) {
+			t.Errorf("%s puts %s in the boot's transaction", unit, anchor)
 		}
 	}
-	if !slices.Contains(words(t, mounts, "After"), "remote-fs.target") || !slices.Contains(words(t, mounts, "Before"), "lastout.service") {
-		t.Errorf("%s does not stop between the daemon and the mounts", mounts)
+	if !slices.Contains(words(t, anchor, "After"), "remote-fs.target") || !slices.Contains(words(t, anchor, "Before"), "lastout.service") {
+		t.Errorf("%s does not stop between the daemon and the mounts", anchor)
 	}
-	if start := words(t, "lastout.service", "ExecStartPost"); !slices.Contains(start, mounts) || !slices.Contains(start, "--job-mode=ignore-dependencies") {
-		t.Errorf("the daemon's unit does not start %s at once: %q", mounts, start)
+	if start := words(t, "lastout.service", "ExecStartPost"); !slices.Contains(start, anchor) || !slices.Contains(start, "--job-mode=ignore-dependencies") {
+		t.Errorf("the daemon's unit does not start %s at once: %q", anchor, start)
+	}
+}
+
+// systemd would hold a container's start for as long as the daemon stops, and the daemon waits for that start.
+func TestContainersAreOrderedAgainstTheDaemonOnlyThroughTheAnchor(t *testing.T) {
+	for _, dropIn := range []string{"cri-containerd-.scope.d/lastout.conf", "crio-.scope.d/lastout.conf"} {
+		if order := words(t, dropIn, "Before", "After"); !slices.Equal(order, []string{anchor}) {
+			t.Errorf("%s is ordered against %q", dropIn, order)
+		}
 	}
 }

@@ -65,7 +65,7 @@ func TestBootWithThingsMissing(t *testing.T) {
 		e.withLastout("a restart does not wait for the mount, and leaves an administrator's cordon", func(e env) {
 			e.kubectl("cordon", vm.NodeName)
 			defer e.kubectl("uncordon", vm.NodeName)
-			e.sh("timeout 150 systemctl restart lastout; systemctl is-active lastout-mounts.target")
+			e.sh("timeout 150 systemctl restart lastout; systemctl is-active lastout-anchor.target")
 			e.waitEnforced()
 			if cordoned, _ := e.cordon(); !cordoned {
 				e.Error("the cordon was lifted")
