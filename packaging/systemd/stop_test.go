@@ -6,7 +6,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/lastout/lastout/internal/decide"
 	"github.com/lastout/lastout/packaging/systemd"
 )
 
@@ -23,5 +25,14 @@ func TestOnlyAPlannedStopResetsTheStartLimit(t *testing.T) {
 		if out, err := cmd.CombinedOutput(); string(out) != want || err != nil {
 			t.Errorf("with MAINPID=%s: got %q, error %v", mainPID, out, err)
 		}
+	}
+}
+
+// A daemon-reload drops the extension that the daemon asks for.
+func TestTheUnitsOwnStopTimeoutCoversAHandover(t *testing.T) {
+	timeout, err := time.ParseDuration(strings.Join(words(t, "lastout.service", "TimeoutStopSec"), "") + "s")
+	check(t, err)
+	if timeout <= decide.HandoverLimit {
+		t.Errorf("systemd kills the daemon after %s, and a handover may take %s", timeout, decide.HandoverLimit)
 	}
 }

@@ -102,6 +102,8 @@ func (e env) reloadsAndUpgradeDuringPostStart() {
 			upgraded <- err
 		}()
 		e.awaitLine(journal, "lastout", handoverWaits)
+		// A reload of systemd's units drops a stop timeout that was only extended, which shows once the handover is old.
+		e.sh("sleep 16; systemctl daemon-reload")
 	})
 	e.withLastout("reloads and an upgrade fail no call", func(e env) {
 		e.must(<-upgraded)
