@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -24,9 +26,10 @@ const powerOffLoad = 20 * time.Second
 // request either, so only the power-off is claimed as better.
 func TestHAProxyRecipe(t *testing.T) {
 	long(t)
-	counts := map[bool]map[string]tally{true: {}, false: {}} // by whether the node is stock
+	counts := map[string][]string{} // by event, one for each side that ran
 	besideStock(t, gateOn, func(e env) {
-		seen := counts[e.stock]
+		seen := map[string]tally{}
+		e.sh("mkdir -p /e2e/state/" + e.ns) // the judge looks there, and no probe runs to create it
 		replicas := e.applyRecipe()
 		service := e.newBalancer()
 
@@ -44,6 +47,9 @@ func TestHAProxyRecipe(t *testing.T) {
 			e.powerOff("systemctl poweroff")
 			time.Sleep(powerOffLoad)
 		})
+		for event, count := range seen {
+			counts[event] = append(counts[event], fmt.Sprintf("%s: %v", path.Base(e.Name()), count))
+		}
 
 		e.withLastout("a rolling update fails no request", seen["rolling update"].wantNoFailure)
 		e.withLastout("a drain fails no request", seen["drain"].wantNoFailure)
@@ -52,7 +58,7 @@ func TestHAProxyRecipe(t *testing.T) {
 		e.waitOff()
 	})
 	for _, event := range []string{"rolling update", "drain", "power-off"} {
-		t.Logf("%s: stock: %v; lastout: %v", event, counts[true][event], counts[false][event])
+		t.Logf("%s: %s", event, strings.Join(counts[event], "; "))
 	}
 }
 
