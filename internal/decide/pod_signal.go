@@ -32,6 +32,8 @@ type sending struct {
 	confirming, triedKernel bool
 	// spread is set once the signal has been sent as systemd would send it.
 	spread bool
+	// ownCall is set once lastout has made a stop call, which outlives the kubelet's.
+	ownCall bool
 	// retryAt, if set, is when to repeat a call that failed, and kill says that it was a kill.
 	retryAt time.Time
 	kill    bool
@@ -99,6 +101,7 @@ func (p *Pod) entrust(id string) {
 		timeout = never
 	}
 	p.entrusted(id, timeout)
+	p.sending(id).ownCall = true
 	p.do(Stop{id, timeout})
 }
 
@@ -230,7 +233,7 @@ func (p *Pod) meetPowerOff(kubeletUp bool) {
 		if live.Signalled && !live.Killed && !d.Whole && !s.spread && !p.opaque() && (d.Direct || s.retryAt.IsZero()) {
 			s.spread = true
 			// containerd's kill ends with the call that asked for it, and CRI-O's does not.
-			willKill := kubeletUp || p.rules.SerialStops || !d.RuntimeKills.IsZero()
+			willKill := kubeletUp || p.rules.SerialStops || s.ownCall && !d.RuntimeKills.IsZero()
 			p.do(Spread{ID: live.ID, Terminate: !d.Direct && willKill})
 		}
 	}

@@ -107,7 +107,7 @@ func TestASidecarThatDiesBeforeItsDeferredHookDoesNotEndTheGrace(t *testing.T) {
 }
 
 func TestSeedsThatOnceFailed(t *testing.T) {
-	for _, seed := range []uint64{5374, 6955, 7629, 7846} {
+	for _, seed := range []uint64{532, 5374, 6955, 7629, 7846} {
 		simulate(t, newScenario(seed))
 	}
 }
