@@ -75,6 +75,8 @@ func apiServer(pods int) http.Handler {
 		switch query := r.URL.Query(); {
 		case r.Method != http.MethodGet:
 			_, _ = fmt.Fprint(w, `{"status":{"allowed":true}}`)
+		case r.URL.Path == "/api/v1/nodes":
+			_, _ = fmt.Fprint(w, `{"kind":"NodeList","apiVersion":"v1"}`)
 		case query.Has("watch"):
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
