@@ -65,12 +65,12 @@ type Known struct {
 }
 
 // use is how a program is deployed, which sets how much proof it takes to call it a sidecar.
+// The zero value is for one that mostly runs beside an app.
 type use int
 
 const (
-	mostlyBeside use = iota
 	// onlyBeside programs are of no use alone, so they count in a DaemonSet too.
-	onlyBeside
+	onlyBeside use = iota + 1
 	// oftenMain programs need another container to be the app if they come first.
 	oftenMain
 	// mostlyMain programs need that wherever they come.
