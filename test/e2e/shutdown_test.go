@@ -16,7 +16,14 @@ import (
 	"github.com/lastout/lastout/test/e2e/internal/judge"
 )
 
-func TestPowerOff(t *testing.T) { besideStock(t, gateOff, powerOffOfABusyNode) }
+// TestPowerOff has a stock side only in the long tier, since it costs two more boots.
+func TestPowerOff(t *testing.T) {
+	if full {
+		besideStock(t, gateOff, powerOffOfABusyNode)
+	} else {
+		powerOffOfABusyNode(setup(t, gateOff))
+	}
+}
 
 func powerOffOfABusyNode(e env) {
 	e.logindDelay("/usr/lib/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf", "30")
