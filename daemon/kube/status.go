@@ -4,35 +4,21 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/lastout/lastout/shutdown"
 )
 
-// PodStatus is how far the kubelet has said that it has got with a pod.
-type PodStatus struct {
-	// UID is the kubelet's id of the pod, and Key is "namespace/name".
-	UID, Key string
-	// Accepted is when the kubelet took the pod on, or else when the pod was created.
-	Accepted time.Time
-	// Deadline is the end of activeDeadlineSeconds, if the pod has that.
-	Deadline time.Time
-	Deleted  bool
-	// Preparing says that the next container has neither run nor failed to start.
-	Preparing bool
-	// Instances are the ids of those that the kubelet has reported.
-	Instances []string
-}
-
 // Statuses returns the status of each of this node's pods.
-func (c *Client) Statuses(ctx context.Context) ([]PodStatus, error) {
+func (c *Client) Statuses(ctx context.Context) ([]shutdown.PodStatus, error) {
 	statuses, _, err := listAs(ctx, c, statusOf)
 	return statuses, err
 }
 
-func statusOf(p *v1.Pod) PodStatus {
+func statusOf(p *v1.Pod) shutdown.PodStatus {
 	uid, static := kubeletUID(p)
-	s := PodStatus{
+	s := shutdown.PodStatus{
 		UID: uid, Key: p.Namespace + "/" + p.Name, Accepted: p.CreationTimestamp.Time,
 		Deleted: p.DeletionTimestamp != nil && !static, Preparing: !finished(p) && preparing(p),
 	}

@@ -15,23 +15,9 @@ const (
 	blindStart = 2 * time.Minute
 )
 
-// PodStatus is how far the kubelet has told the API server that it has got with a pod.
-type PodStatus struct {
-	UID, Key string
-	// Accepted is when the kubelet took the pod on.
-	Accepted time.Time
-	// Deadline is the end of activeDeadlineSeconds, or zero.
-	Deadline time.Time
-	Deleted  bool
-	// Preparing says that the next container has neither run nor failed to start.
-	Preparing bool
-	// Instances are the ids of those that the kubelet has reported.
-	Instances []string
-}
-
 // Unsettled names the pods that are starting or stopping, and so would suffer if
 // the kubelet's calls were dropped now. live holds the runtime's pods, by UID.
-func Unsettled(now time.Time, live map[string]shutdown.Pod, statuses []PodStatus, apiDown bool) []string {
+func Unsettled(now time.Time, live map[string]shutdown.Pod, statuses []shutdown.PodStatus, apiDown bool) []string {
 	var keys []string
 	listed := map[string]bool{}
 	for _, s := range statuses {

@@ -17,23 +17,23 @@ func TestUnsettled(t *testing.T) {
 	static.Static = true
 	for name, tt := range map[string]struct {
 		live          shutdown.Pod
-		status        *PodStatus
+		status        *shutdown.PodStatus
 		apiDown, want bool
 	}{
-		"started":                {live: young, status: &PodStatus{Instances: []string{"new"}}},
-		"restarted, in its hook": {live: young, status: &PodStatus{Instances: []string{"earlier"}}, want: true},
-		"created":                {live: instance(shutdown.Created, time.Second), status: &PodStatus{Instances: []string{"new"}}, want: true},
-		"pulling":                {status: &PodStatus{Preparing: true, Accepted: now.Add(-time.Minute)}, want: true},
-		"stuck on a volume":      {status: &PodStatus{Preparing: true, Accepted: now.Add(-time.Hour)}},
-		"deleted":                {live: old, status: &PodStatus{Deleted: true}, want: true},
-		"deleted and stopped":    {live: instance(shutdown.Stopped, time.Minute), status: &PodStatus{Deleted: true}},
-		"past its deadline":      {live: old, status: &PodStatus{Deadline: now.Add(-time.Second)}, want: true},
+		"started":                {live: young, status: &shutdown.PodStatus{Instances: []string{"new"}}},
+		"restarted, in its hook": {live: young, status: &shutdown.PodStatus{Instances: []string{"earlier"}}, want: true},
+		"created":                {live: instance(shutdown.Created, time.Second), status: &shutdown.PodStatus{Instances: []string{"new"}}, want: true},
+		"pulling":                {status: &shutdown.PodStatus{Preparing: true, Accepted: now.Add(-time.Minute)}, want: true},
+		"stuck on a volume":      {status: &shutdown.PodStatus{Preparing: true, Accepted: now.Add(-time.Hour)}},
+		"deleted":                {live: old, status: &shutdown.PodStatus{Deleted: true}, want: true},
+		"deleted and stopped":    {live: instance(shutdown.Stopped, time.Minute), status: &shutdown.PodStatus{Deleted: true}},
+		"past its deadline":      {live: old, status: &shutdown.PodStatus{Deadline: now.Add(-time.Second)}, want: true},
 		"force-deleted":          {live: old, want: true},
 		"static with no mirror":  {live: static},
 		"new, with no API":       {live: young, apiDown: true, want: true},
 		"old, with no API":       {live: old, apiDown: true},
 	} {
-		var statuses []PodStatus
+		var statuses []shutdown.PodStatus
 		if tt.status != nil {
 			statuses = append(statuses, *tt.status)
 		}

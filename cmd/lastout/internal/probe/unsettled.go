@@ -22,11 +22,7 @@ func Unsettled(ctx context.Context, root, runtimeSocket string, cfg config.Confi
 	if err != nil {
 		return nil, fmt.Errorf("list the runtime's pods: %w", err)
 	}
-	var reported []decide.PodStatus
-	for _, status := range statuses {
-		reported = append(reported, decide.PodStatus(status))
-	}
-	return decide.Unsettled(time.Now(), live, reported, apiErr != nil), nil
+	return decide.Unsettled(time.Now(), live, statuses, apiErr != nil), nil
 }
 
 func livePods(ctx context.Context, root, socket string) (map[string]shutdown.Pod, error) {
