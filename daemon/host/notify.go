@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/activation"
@@ -14,21 +15,28 @@ import (
 
 // The names of the descriptors that systemd passes to the daemon.
 const (
-	gateDescriptor = "gate"
-	lockDescriptor = "inhibitor"
+	gateDescriptor   = "gate"
+	lockDescriptor   = "inhibitor"
+	mirrorDescriptor = "mirror"
 )
 
+// inherited are the descriptors that systemd passed, which can be taken only once.
+var inherited = sync.OnceValue(func() []*os.File { return activation.Files(true) })
+
 // Inherit returns the gate's socket and the stored logind lock, each nil if
-// systemd passed none. Only the first call finds them. Closing the listener
+// systemd passed none. Call it once. Closing the listener
 // leaves the socket in place, where systemd goes on queueing connections.
 func Inherit() (gate net.Listener, lock *os.File) {
-	return pickInherited(activation.Files(true))
+	return pickInherited(inherited())
 }
 
 func pickInherited(files []*os.File) (gate net.Listener, lock *os.File) {
 	for _, f := range files {
 		if f.Name() == lockDescriptor && lock == nil {
 			lock = f
+			continue
+		}
+		if f.Name() == mirrorDescriptor {
 			continue
 		}
 		if f.Name() == gateDescriptor && gate == nil {
@@ -64,6 +72,30 @@ func StoreLock(lock *os.File) error {
 // UnstoreLock closes systemd's copy of the logind lock.
 func UnstoreLock() error {
 	return sdNotify("FDSTOREREMOVE=1\nFDNAME="+lockDescriptor, nil)
+}
+
+// Mirror returns a file in memory that systemd keeps for the next daemon, and that
+// can be written while /run is full. Outside systemd it returns nil.
+func Mirror() (*os.File, error) { return mirrorAmong(inherited()) }
+
+func mirrorAmong(files []*os.File) (*os.File, error) {
+	for _, f := range files {
+		if f.Name() == mirrorDescriptor {
+			return f, nil
+		}
+	}
+	if os.Getenv("NOTIFY_SOCKET") == "" {
+		return nil, nil
+	}
+	fd, err := unix.MemfdCreate("lastout-mirror", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("create a file in memory: %w", err)
+	}
+	f := os.NewFile(uintptr(fd), mirrorDescriptor)
+	if err := sdNotify("FDSTORE=1\nFDNAME="+mirrorDescriptor, unix.UnixRights(fd)); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
 }
 
 // Notifier tells systemd how the daemon is doing. Outside systemd it does

@@ -81,3 +81,30 @@ func TestInheritedGateOutlivesItsListener(t *testing.T) {
 	noError(t, err)
 	noError(t, conn.Close())
 }
+
+func TestTheMirrorIsStoredOnceAndThenInherited(t *testing.T) {
+	t.Setenv("NOTIFY_SOCKET", "")
+	if f, err := mirrorAmong(nil); f != nil || err != nil {
+		t.Errorf("outside systemd: got %v, %v", f, err)
+	}
+	socket := fmt.Sprintf("@lastout-test-mirror-%d", os.Getpid())
+	conn, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: socket})
+	noError(t, err)
+	t.Setenv("NOTIFY_SOCKET", socket)
+
+	made, err := mirrorAmong(nil)
+	noError(t, err)
+	text, rights := make([]byte, 256), make([]byte, 256)
+	n, rightsLen, _, _, err := conn.ReadMsgUnix(text, rights)
+	noError(t, err)
+	if string(text[:n]) != "FDSTORE=1\nFDNAME=mirror" || rightsLen == 0 {
+		t.Errorf("got %q with %d bytes of descriptors", text[:n], rightsLen)
+	}
+
+	noError(t, conn.Close()) // so that storing it again would fail
+	files := []*os.File{made}
+	pickInherited(files)
+	found, err := mirrorAmong(files)
+	noError(t, err)
+	noError(t, found.Close()) // an error if it was closed as unknown
+}

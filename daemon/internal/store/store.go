@@ -3,6 +3,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ type envelope[T any] struct {
 type Dir struct {
 	path    string
 	durable bool
+	mirror  *mirror
 
 	mu     sync.Mutex
 	failed map[string]error // by name, until that document is saved or removed; guarded by mu
@@ -49,7 +51,7 @@ func Durable(path string) *Dir { return &Dir{path: path, durable: true, failed: 
 // file escapes the name, which may come from a pod.
 func (d *Dir) file(name string) string { return filepath.Join(d.path, url.PathEscape(name)+suffix) }
 
-// Save replaces a document. A failure leaves the old one, and shows in [Dir.Err].
+// Save replaces a document. A failure leaves the old file, and shows in [Dir.Err].
 func Save[T any](d *Dir, name string, data T) {
 	body, err := json.Marshal(envelope[T]{version, data})
 	if err == nil && len(body) > maxSize {
@@ -57,6 +59,7 @@ func Save[T any](d *Dir, name string, data T) {
 	}
 	if err == nil {
 		err = d.write(d.file(name), body)
+		d.mirror.put(name, body, err != nil)
 	}
 	if err != nil {
 		err = fmt.Errorf("saving in %s: %w", d.path, cause(err))
@@ -106,7 +109,7 @@ func (d *Dir) sync(path string) error {
 
 // Load reads a document. found is false, with no error, if there is none.
 func Load[T any](d *Dir, name string) (data T, found bool, err error) {
-	f, err := os.Open(d.file(name))
+	f, err := d.open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return data, false, nil
 	} else if err != nil {
@@ -115,17 +118,29 @@ func Load[T any](d *Dir, name string) (data T, found bool, err error) {
 	defer func() { _ = f.Close() }()
 	var doc envelope[json.RawMessage]
 	if err := json.NewDecoder(io.LimitReader(f, maxSize)).Decode(&doc); err != nil {
-		return data, false, fmt.Errorf("%s is damaged: %w", f.Name(), err)
+		return data, false, fmt.Errorf("%s is damaged: %w", d.file(name), err)
 	}
 	if doc.Version != version {
-		return data, false, fmt.Errorf("%s has format version %d, and this release reads version %d", f.Name(), doc.Version, version)
+		return data, false, fmt.Errorf("%s has format version %d, and this release reads version %d", d.file(name), doc.Version, version)
 	}
 	var decoded T
 	if err := json.Unmarshal(doc.Data, &decoded); err != nil {
-		return data, false, fmt.Errorf("%s is damaged: %w", f.Name(), err)
+		return data, false, fmt.Errorf("%s is damaged: %w", d.file(name), err)
 	}
 	return decoded, true, nil
 }
+
+func (d *Dir) open(name string) (io.ReadCloser, error) {
+	f, err := os.Open(d.file(name))
+	if body, found := d.mirror.read(name, unreadable(err)); found {
+		_ = f.Close()
+		return io.NopCloser(bytes.NewReader(body)), nil
+	}
+	return f, err
+}
+
+// unreadable tells a directory that fails from one that lacks what was asked for.
+func unreadable(err error) bool { return err != nil && !errors.Is(err, fs.ErrNotExist) }
 
 // Salvage is Load for a document that the daemon can do without. A damaged one is
 // logged and removed, and costs nothing else.
@@ -142,20 +157,22 @@ func Salvage[T any](d *Dir, name string, log *slog.Logger) (data T, found bool) 
 func (d *Dir) Remove(name string) {
 	// What cannot be removed is found to be stale when it is next read.
 	_ = os.Remove(d.file(name))
+	d.mirror.remove(name)
 	d.note(name, nil)
 }
 
 // Names lists the documents whose names begin with prefix.
 func (d *Dir) Names(prefix string) []string {
-	entries, _ := os.ReadDir(d.path) // no directory, no documents
-	var names []string
+	entries, err := os.ReadDir(d.path)
+	names := d.mirror.names(unreadable(err))
 	for _, e := range entries {
 		escaped, ok := strings.CutSuffix(e.Name(), suffix)
-		if name, err := url.PathUnescape(escaped); ok && err == nil && strings.HasPrefix(name, prefix) {
+		if name, err := url.PathUnescape(escaped); ok && err == nil {
 			names = append(names, name)
 		}
 	}
-	return names
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !strings.HasPrefix(name, prefix) })
 }
 
 func (d *Dir) note(name string, err error) {
