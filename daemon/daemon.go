@@ -91,7 +91,7 @@ func Run(ctx context.Context, parts Parts) error {
 // wire builds the parts, from what earlier daemons left.
 func wire(p Parts, life *work.Group, runtime *cri.Client, gateOptions gate.Options) *daemon {
 	d := &daemon{Parts: p, life: life, status: &status.Reporter{Version: p.Version}}
-	run, state, clock := store.Volatile(p.RunDir), store.Durable(p.StateDir), work.Clock(p.Uptime)
+	run, state, clock := store.Mirrored(p.RunDir, p.Mirror), store.Durable(p.StateDir), work.Clock(p.Uptime)
 	cache := podcache.Open(run, p.Log, func(uid string) { d.pods.Tell(uid, decide.Tick{}) })
 	records := ledger.Open(run, state, p.Log)
 	counts := metrics.New(metrics.Options{

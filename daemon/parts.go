@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"os"
 	"time"
 
 	"github.com/lastout/lastout/cri"
@@ -46,6 +47,9 @@ type Parts struct {
 	// RunDir is emptied by a reboot, and StateDir is not.
 	RunDir, StateDir     string
 	ProcRoot, CgroupRoot string
+	// Mirror, if not nil, is a file that outlives the process but not the boot. It gets
+	// a copy of the records in RunDir, for when that cannot be written.
+	Mirror *os.File
 	// OwnPodUID is set if the daemon runs in a pod, which it then never stops.
 	OwnPodUID string
 	// Vendor is the machine's maker, from DMI.

@@ -89,6 +89,9 @@ func Serve(ctx context.Context, s Settings) error {
 		return fmt.Errorf("cannot use %s (lastout run needs root): %w", s.RunDir, err)
 	default:
 		defer release()
+		if parts.Mirror, err = host.Mirror(); err != nil {
+			log.Warn("if the run directory fills up, a restarted daemon will not resume", "error", err)
+		}
 	}
 
 	parts.Uptime = uptime.Open(store.Volatile(parts.RunDir), log)
