@@ -18,6 +18,7 @@ CHART := packaging/helm/lastout
 # The release that the upgrade scenario starts from.
 RELEASE := d851541
 RELEASE_DEB := bin/release/lastout_$(RELEASE)_amd64.deb
+RELEASE_RPM := bin/release/lastout-$(RELEASE).x86_64.rpm
 
 .PHONY: build test demo bench fuzz e2e e2e-full e2e-bench deb release-deb packages image push manifest clean remove-packages FORCE
 .DELETE_ON_ERROR:
@@ -46,7 +47,7 @@ fuzz:
 e2e: deb release-deb
 	go test -tags e2e -count=1 -v -timeout 1h $(TESTFLAGS) ./test/e2e/
 
-e2e-full: deb release-deb rpm-amd64 dist/lastout-image-amd64.tar
+e2e-full: deb $(RELEASE_RPM) release-deb rpm-amd64 dist/lastout-image-amd64.tar
 	LASTOUT_E2E_FULL=1 LASTOUT_SIM_RUNS=10000 go test -C test/sim -count=1 -timeout 1h $(TESTFLAGS)
 	LASTOUT_E2E_FULL=1 go test -tags e2e -count=1 -v -timeout 5h $(TESTFLAGS) ./test/e2e/
 
@@ -82,14 +83,15 @@ remove-packages:
 dist/lastout_$(VERSION)_%.deb: bin/linux-%/lastout bin/share $(NFPM) remove-packages
 	ARCH=$* $(NFPM) package --config packaging/nfpm/nfpm.yaml --packager deb --target $@
 
-# A commit never changes, so this is built once. Its version sorts before any that tools/version.sh prints.
-$(RELEASE_DEB):
+# A commit never changes, so these are built once. Their version sorts before any that tools/version.sh prints.
+$(RELEASE_DEB) $(RELEASE_RPM):
 	@git cat-file -e '$(RELEASE)^{commit}' || { echo 'release $(RELEASE) is not in this clone: git fetch --unshallow' >&2; exit 1; }
 	rm -rf $(@D)
 	mkdir -p $(@D)/src
 	git archive $(RELEASE) | tar -x -C $(@D)/src
-	$(MAKE) -C $(@D)/src deb VERSION=0.0.0+0.g$(RELEASE) SOURCE_DATE_EPOCH=$$(git log -1 --format=%ct $(RELEASE))
-	mv $(@D)/src/dist/lastout_*_amd64.deb $@
+	$(MAKE) -C $(@D)/src deb rpm-amd64 VERSION=0.0.0+0.g$(RELEASE) SOURCE_DATE_EPOCH=$$(git log -1 --format=%ct $(RELEASE))
+	mv $(@D)/src/dist/lastout_*_amd64.deb $(RELEASE_DEB)
+	mv $(@D)/src/dist/lastout-*.x86_64.rpm $(RELEASE_RPM)
 	rm -rf $(@D)/src
 
 rpm-%: bin/linux-%/lastout bin/share $(NFPM) remove-packages
