@@ -52,6 +52,8 @@ type Pod struct {
 	ActiveUntil time.Time `json:"activeUntil,omitzero"`
 	// Finished is set when the pod's phase is Succeeded or Failed.
 	Finished bool `json:"finished,omitempty"`
+	// UsesStorage is set if the pod has a volume that another pod may serve, such as a claim.
+	UsesStorage bool `json:"usesStorage,omitempty"`
 }
 
 // Owner is a pod's controller.

@@ -41,6 +41,9 @@ func convert(p *v1.Pod) shutdown.Pod {
 		ActiveUntil:   activeUntil(p),
 	}
 	pod.UID, pod.Static = kubeletUID(p)
+	pod.UsesStorage = slices.ContainsFunc(p.Spec.Volumes, func(v v1.Volume) bool {
+		return v.PersistentVolumeClaim != nil || v.Ephemeral != nil || v.CSI != nil || v.NFS != nil || v.ISCSI != nil
+	})
 	if grace := p.Spec.TerminationGracePeriodSeconds; grace != nil {
 		pod.Grace = seconds(*grace)
 	}
