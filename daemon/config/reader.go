@@ -35,10 +35,23 @@ type reader struct {
 	path string
 	// settings holds what each key, such as "node.grace", was given.
 	settings map[string]any
-	// overrides names the flag or variable of each key that has one.
-	overrides map[string]string
-	respelt   int
-	errs      []error
+	// origins names the file, variable or flag that gave each key its value.
+	origins map[string]string
+	respelt int
+	errs    []error
+}
+
+// overlay reads a file by itself, and lets its keys replace those of earlier files.
+func (r *reader) overlay(p part) error {
+	one := reader{path: p.Path, settings: map[string]any{}, respelt: r.respelt, errs: r.errs}
+	if err := one.file(p.Data); err != nil {
+		return err
+	}
+	r.respelt, r.errs = one.respelt, one.errs
+	for key, value := range one.settings {
+		r.settings[key], r.origins[key] = value, p.Path
+	}
+	return nil
 }
 
 // file adds every document of a file.
@@ -114,7 +127,7 @@ func (r *reader) plain(key string, n *yaml.Node) any {
 // reject reports a mistake in a key, which may be inside a list's entry.
 func (r *reader) reject(key, format string, args ...any) {
 	list, _, _ := strings.Cut(key, "[")
-	where := cmp.Or(r.overrides[list], r.path)
+	where := cmp.Or(r.origins[list], r.path)
 	if len(r.errs) < maxErrors {
 		r.errs = append(r.errs, fmt.Errorf("%s: %w", strings.TrimSuffix(where+": "+key, ": "), fmt.Errorf(format, args...)))
 	}

@@ -52,7 +52,7 @@ func envNames(key string) []string {
 }
 
 // Source reads the configuration. A flag wins over a LASTOUT_* variable, that
-// over the file, and the file over the default.
+// over the drop-ins, those over the file, and the file over the default.
 type Source struct {
 	// Flags has been through [AddFlags], or is nil.
 	Flags *pflag.FlagSet
@@ -76,9 +76,36 @@ func (s Source) flag(name string) (value string, given bool) {
 	return s.Flags.Lookup(name).Value.String(), true
 }
 
-// Read returns the config file's bytes. Only the file at [DefaultPath] may be
-// missing, and is then nil.
+// Read returns what [Source.Parse] takes: the config file's bytes or, if it has
+// drop-ins, a bundle of all the files. Only the file at [DefaultPath] may be
+// missing. With no file at all, Read returns nil.
 func (s Source) Read() ([]byte, error) {
+	main, err := s.readMain()
+	if err != nil {
+		return nil, err
+	}
+	dropIns, err := readDropIns(dropInDir(s.Path()), len(main))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(dropIns) == 0:
+		return main, nil
+	case main == nil:
+		return bundle(dropIns)
+	}
+	return bundle(append([]part{{s.Path(), main}}, dropIns...))
+}
+
+// Paths returns the files whose content [Source.Read] returned, in the order in which they apply.
+func (s Source) Paths(read []byte) (paths []string) {
+	parts, _ := unbundle(s.Path(), read) // Parse reports a damaged bundle
+	for _, p := range parts {
+		paths = append(paths, p.Path)
+	}
+	return paths
+}
+
+func (s Source) readMain() ([]byte, error) {
 	path := s.Path()
 	file, err := os.Open(path)
 	switch {
@@ -106,16 +133,22 @@ func (s Source) Load() (Config, error) {
 	return s.Parse(file)
 }
 
-// Parse returns the configuration that results from these bytes of the file.
-// Its error has one line for each mistake.
+// Parse returns the configuration that results from these bytes of the file, or
+// from a bundle. Its error has one line for each mistake.
 func (s Source) Parse(file []byte) (Config, error) {
-	r := reader{path: s.Path(), settings: map[string]any{}, overrides: map[string]string{}}
-	if err := r.file(file); err != nil {
-		return Config{}, fmt.Errorf("%s: %w", r.path, err)
+	parts, err := unbundle(s.Path(), file)
+	if err != nil {
+		return Config{}, err
+	}
+	r := reader{path: s.Path(), settings: map[string]any{}, origins: map[string]string{}}
+	for _, p := range parts {
+		if err := r.overlay(p); err != nil {
+			return Config{}, fmt.Errorf("%s: %w", p.Path, err)
+		}
 	}
 	for _, key := range keys {
 		if text, from, ok := s.override(key.name); ok && !key.isSection() {
-			r.settings[key.name], r.overrides[key.name] = text, from
+			r.settings[key.name], r.origins[key.name] = text, from
 		}
 	}
 	c, err := decode(r.settings)

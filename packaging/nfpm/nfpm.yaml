@@ -40,10 +40,12 @@ contents:
     expand: true
     file_info: {mode: 0755}
   - {dst: /etc/lastout, type: dir, file_info: &dir {mode: 0755}}
-  - src: daemon/config/config.yaml
-    dst: /etc/lastout/config.yaml
-    type: config|noreplace
-    file_info: &file {mode: 0644}
+  - {dst: /etc/lastout/config.d, type: dir, file_info: *dir}
+  - {dst: /usr/share/lastout, type: dir, file_info: *dir}
+  - {src: daemon/config/config.yaml, dst: /usr/share/lastout/config.yaml, file_info: &file {mode: 0644}}
+  # rpm keeps an admin's file without asking. dpkg would stop at a prompt, so the deb has no
+  # conffile, and its postinst copies the file above.
+  - {src: daemon/config/config.yaml, dst: /etc/lastout/config.yaml, type: config|noreplace, file_info: *file, packager: rpm}
 
   - {src: packaging/systemd/lastout*, dst: /usr/lib/systemd/system/, file_info: *file}
   - {dst: /usr/lib/systemd/system/cri-containerd-.scope.d, type: dir, file_info: *dir}

@@ -14,11 +14,16 @@ func TestInstallDeb(t *testing.T) {
 	long(t)
 	e := setup(t, gateOff)
 	e.needProduct()
+	e.sh("cmp " + configPath + " /usr/share/lastout/config.yaml")
 	e.wantProtected("mesh")
 	e.run("purge leaves a stock node", func(e env) {
 		e.setGate(gateOn)
 		e.purge()
 		e.wantStock("after")
+	})
+	e.must(e.node.Push(built(t, "bin/release/lastout_*_amd64.deb"), "/root/release.deb"))
+	e.wantConfigKept(packageCommands{
+		installRelease: "dpkg -i /root/release.deb", install: "dpkg -i " + debPath, remove: "dpkg --purge lastout",
 	})
 }
 
@@ -34,6 +39,54 @@ func TestInstallRPM(t *testing.T) {
 		e.sh("rpm --erase lastout; rm -r /var/lib/lastout")
 		shared.gate = gateOff
 		e.wantStock("after")
+	})
+	e.must(e.node.Push(built(t, "bin/release/lastout-*.x86_64.rpm"), "/root/release.rpm"))
+	e.wantConfigKept(packageCommands{
+		installRelease: "rpm --install --nodeps /root/release.rpm", install: "rpm --upgrade --nodeps /root/lastout.rpm", remove: "rpm --erase lastout",
+	})
+}
+
+type packageCommands struct{ installRelease, install, remove string }
+
+// wantConfigKept installs and upgrades with nobody there to answer a prompt. It begins and ends on a stock node.
+func (e env) wantConfigKept(p packageCommands) {
+	const (
+		own    = "node.grace: 100s"
+		dropIn = "/etc/lastout/config.d/50-site.yaml"
+		clean  = "; rm -rf /etc/lastout /var/lib/lastout"
+	)
+	install := func(e env, wantConfig string, wantGrace float64) {
+		e.Helper()
+		e.sh(p.install + " </dev/null")
+		if got := e.sh("cat " + configPath); !strings.HasPrefix(got, wantConfig) {
+			e.Errorf("the config is now:\n%s", got)
+		}
+		e.waitStatus("the config to apply", func(s status) bool { return s.Lock.NeededSeconds == wantGrace })
+	}
+	e.run("a config written beforehand is kept", func(e env) {
+		e.write(configPath, own)
+		e.write(dropIn, "node.grace: 110s")
+		install(e, own, 110)
+		e.write(dropIn, "node.grace: 120s")
+		e.sh("systemctl reload lastout")
+		e.waitStatus("the reload", func(s status) bool { return s.Lock.NeededSeconds == 120 })
+		e.write(dropIn, "node.grace: soon")
+		e.sh(restartDaemon)
+		e.waitStatus("the last good config", func(s status) bool {
+			return s.Lock.NeededSeconds == 120 && s.has("config-invalid", dropIn+": node.grace")
+		})
+		e.sh(p.remove + "; test ! -e " + configPath + "; test -e " + dropIn + clean)
+	})
+	e.run("an upgrade keeps a changed config", func(e env) {
+		e.sh(p.installRelease)
+		e.write(configPath, own)
+		install(e, own, 100)
+		e.sh(p.remove + clean)
+	})
+	e.run("and an unchanged one", func(e env) {
+		e.sh(p.installRelease)
+		install(e, "## lastout's configuration", 300)
+		e.sh(p.remove + "; test ! -e /etc/lastout" + clean)
 	})
 }
 

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/lastout/lastout/daemon/config"
@@ -18,18 +20,14 @@ func configCheckCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			source := config.Source{Flags: cmd.Flags()}
-			file, err := source.Read()
-			if err == nil {
-				_, err = source.Parse(file)
-			}
-			switch path := render.Escape(source.Path()); {
+			_, paths, err := loadWithPaths(source)
+			switch {
 			case err != nil:
 				return err
-			case file == nil:
-				return say(cmd, "There is no "+path+", so the defaults apply.\n")
-			default:
-				return say(cmd, path+" is valid.\n")
+			case len(paths) == 0:
+				return say(cmd, "There is no "+render.Escape(source.Path())+", so the defaults apply.\n")
 			}
+			return say(cmd, strings.Join(paths, " is valid.\n")+" is valid.\n")
 		},
 	}
 	config.AddFlags(cmd.Flags())
@@ -39,13 +37,14 @@ func configCheckCommand() *cobra.Command {
 func configShowCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show",
-		Short: "Print the settings that flags, environment, file and defaults add up to",
+		Short: "Print the settings that flags, environment, files and defaults add up to",
 		Args:  cobra.NoArgs,
 	}
 	config.AddFlags(cmd.Flags())
 	out := addOutput(cmd, "yaml")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := config.Source{Flags: cmd.Flags()}.Load()
+		source := config.Source{Flags: cmd.Flags()}
+		cfg, paths, err := loadWithPaths(source)
 		if err != nil {
 			return err
 		}
@@ -53,7 +52,24 @@ func configShowCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(cmd, out, cfg, func(config.Config, render.Style) string { return string(text) })
+		var header string
+		if len(paths) > 1 || len(paths) == 1 && paths[0] != render.Escape(source.Path()) {
+			header = "# Read in this order, and a later file's key wins:\n#   " + strings.Join(paths, "\n#   ") + "\n"
+		}
+		return show(cmd, out, cfg, func(config.Config, render.Style) string { return header + string(text) })
 	}
 	return cmd
+}
+
+// loadWithPaths also returns the files that were read, escaped for printing.
+func loadWithPaths(source config.Source) (cfg config.Config, paths []string, err error) {
+	read, err := source.Read()
+	if err != nil {
+		return cfg, nil, err
+	}
+	for _, path := range source.Paths(read) {
+		paths = append(paths, render.Escape(path))
+	}
+	cfg, err = source.Parse(read)
+	return cfg, paths, err
 }
