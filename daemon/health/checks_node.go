@@ -34,12 +34,8 @@ func checkDelay(f Facts, found findings) {
 	}
 	capped := fmt.Sprintf("logind waits only %s of the %s in node.grace", decide.Brief(f.Lock.Delay), decide.Brief(f.Config.Node.Grace))
 	editFile := fmt.Sprintf("raise or remove InhibitDelayMaxSec in %s and run `systemctl kill -s HUP systemd-logind`, or lower node.grace", f.DelayFile)
-	name := path.Base(f.DelayFile)
-	// A file of our name hides ours if it is under /etc.
-	beatsOurs := path.Base(path.Dir(f.DelayFile)) == "logind.conf.d" && name > ourDropIn ||
-		f.DelayFile == "/etc/systemd/logind.conf.d/"+ourDropIn
 	switch {
-	case beatsOurs:
+	case f.delayFileWins():
 		found.raise(delayCapped, capped+", because "+f.DelayFile+" wins", editFile)
 	case f.DaemonErr != nil: // the daemon raises the delay when it starts
 	case f.DelayErr != nil:
@@ -48,11 +44,18 @@ func checkDelay(f Facts, found findings) {
 		}
 		found.raise(delayCapped, capped+", and the delay could not be raised: "+rootCause(f.DelayErr),
 			"make /run/systemd/logind.conf.d writable for lastout, or set InhibitDelayMaxSec there yourself")
-	case f.DelayFile == "" || name == ourDropIn:
+	case f.DelayFile == "" || path.Base(f.DelayFile) == ourDropIn:
 		found.raise(delayCapped, capped+", because it has not read "+ourDropIn, "run `systemctl restart systemd-logind`")
 	default:
 		found.raise(delayCapped, capped+", because "+f.DelayFile+" wins", editFile)
 	}
+}
+
+// delayFileWins reports whether logind's delay comes from a file that overrides
+// ours: one that sorts later, or one of our name under /etc, which hides it.
+func (f Facts) delayFileWins() bool {
+	return path.Base(path.Dir(f.DelayFile)) == "logind.conf.d" && path.Base(f.DelayFile) > ourDropIn ||
+		f.DelayFile == "/etc/systemd/logind.conf.d/"+ourDropIn
 }
 
 func checkReboot(f Facts, found findings) {

@@ -75,7 +75,7 @@ func (f Facts) Verdict() decide.Verdict {
 			Node: c.Node.Enabled, Evict: c.Node.Evict, Pods: c.Pods.Enabled, OOM: c.OOM.Enabled,
 			Jobs: c.Jobs.Enabled, Essential: c.Essential.Enabled, Revive: c.Revive.Enabled,
 		},
-		NodeGrace: c.Node.Grace, LockDelay: f.Lock.Delay, LockHeld: f.Lock.Held, KubeletLock: f.Lock.KubeletLock,
+		NodeGrace: c.Node.Grace, LockDelay: f.Lock.Delay, DelayCapped: f.delayFileWins(), LockHeld: f.Lock.Held, KubeletLock: f.Lock.KubeletLock,
 		DaemonDown: f.DaemonErr != nil, RuntimeDown: f.RuntimeErr != nil, APIDown: f.APIErr != nil, LogindDown: f.Lock.Err != nil,
 		UnitStopsFirst: f.ScopesOrdered && !f.InPod, ScoresDenied: f.OOMErr != nil, BlindPods: f.BlindPods,
 	}

@@ -16,6 +16,8 @@ type Facts struct {
 	Switches                     Switches
 	// NodeGrace is node.grace. LockDelay is logind's delay, or 0 if that is unknown.
 	NodeGrace, LockDelay time.Duration
+	// DelayCapped says that logind's delay comes from a file that overrides lastout's.
+	DelayCapped bool
 
 	DaemonDown, RuntimeDown, APIDown, LogindDown bool
 	// LockHeld is about lastout's delay lock, and KubeletLock about the kubelet's own.
@@ -122,8 +124,9 @@ func (f Facts) feature(key string, enabled bool, missing, how string) Feature {
 func (f Facts) approach(direct bool) Approach {
 	// When logind stops waiting, systemd stops lastout's unit. If the containers
 	// outlast that, the shutdown goes on there, and logind's delay limits nothing.
-	budget := f.NodeGrace
-	if !direct && !f.UnitStopsFirst && f.LockDelay > 0 {
+	// An idle daemon has not raised the delay, and plans as if it had.
+	budget, wouldRaise := f.NodeGrace, f.whyIdle() != "" && !f.DelayCapped
+	if !direct && !f.UnitStopsFirst && f.LockDelay > 0 && !wouldRaise {
 		budget = min(budget, f.LockDelay)
 	}
 	// Where the kubelet stops the pods, only the gate can order them.

@@ -123,7 +123,10 @@ func (m *Machine) RaiseDelay(_ context.Context, want time.Duration) error {
 func (m *Machine) DelaySource() (string, time.Duration, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return "/etc/systemd/logind.conf.d/zzz.conf", m.cap, m.cap > 0
+	if m.cap == 0 {
+		return "", 0, false
+	}
+	return "/etc/systemd/logind.conf.d/zzz.conf", m.cap, true
 }
 
 // SystemdVersion implements daemon.Host.
