@@ -103,6 +103,13 @@ func (c *Client) SendStop(id string, reach Reach) (whole bool, err error) {
 	return reach != First && sig == syscall.SIGTERM && (all || len(others) == 0), nil
 }
 
+// LacksHandler reports whether an instance's first process is seen to have no
+// handler for its stop signal. The kernel drops such a signal to a container's PID 1.
+func (c *Client) LacksHandler(id string) bool {
+	k, p, sig, err := c.inSight(id)
+	return err == nil && sig != 0 && !k.Handles(p, sig)
+}
+
 // Terminate sends SIGTERM to those of an instance's processes that its stop signal
 // did not bring one, and reports whether there were any.
 func (c *Client) Terminate(id string) bool {

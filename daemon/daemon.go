@@ -4,6 +4,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -131,6 +132,7 @@ func wire(p Parts, life *work.Group, runtime *cri.Client, gateOptions gate.Optio
 	})
 	d.pods = pods.New(pods.Options{
 		Group: life, Clock: clock, Log: p.Log, Runtime: runtime, Cache: cache, Store: run, Ledger: records,
+		Reports: cmp.Or(p.Reports, p.Log), NodeName: func() string { return facts.NodeName(d.facts.Facts()) },
 		History: history.Open(run, p.Log), Metrics: counts, Scores: scores, Capacity: capacity,
 		Rules: d.facts.Rules, ManifestChanged: d.facts.ManifestChanged, PodEvent: p.API.PodEvent, TellNode: d.node.Tell,
 	})

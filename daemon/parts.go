@@ -20,6 +20,8 @@ import (
 type Parts struct {
 	Version string
 	Log     *slog.Logger
+	// Reports, if not nil, takes each termination's line in place of Log.
+	Reports *slog.Logger
 	// Level, if not nil, follows the config's log level.
 	Level  *slog.LevelVar
 	Config ConfigSource

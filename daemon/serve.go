@@ -61,8 +61,9 @@ func Serve(ctx context.Context, s Settings) error {
 	cgroups := filepath.Join(s.Root, "/sys/fs/cgroup")
 	parts := Parts{
 		Version: s.Version, Log: log, Level: level, Config: s.Source, Reload: reload,
-		Dial:  dialRuntime(s.Root, cfg, node),
-		Exits: cri.KernelExits("/proc", cgroups),
+		Reports: slog.New(slog.NewJSONHandler(s.Stderr, nil)), // for programs to read, whatever the log's format and level
+		Dial:    dialRuntime(s.Root, cfg, node),
+		Exits:   cri.KernelExits("/proc", cgroups),
 		Logind: logind.New(logind.Options{
 			Address: busAddress(s.Root), Inherited: lock, Store: host.StoreLock, Unstore: host.UnstoreLock, Log: log,
 		}),

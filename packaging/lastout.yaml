@@ -271,12 +271,14 @@ spec:
         object.metadata.?annotations.orValue({}) == oldObject.metadata.?annotations.orValue({})
       message: lastout may not change labels or annotations
       reason: Forbidden
+    # A pod's controller can be of any kind, so its event is known by its reason.
     - expression: >-
         variables.resource != "events" ||
         dyn(object).?source.?host.orValue("") == variables.node &&
         (dyn(object).involvedObject.?kind.orValue("") == "Pod" ||
+        dyn(object).?reason.orValue("") == "BadTermination" && dyn(object).involvedObject.?kind.orValue("") != "Node" ||
         dyn(object).involvedObject.?kind.orValue("") == "Node" && dyn(object).involvedObject.?name.orValue("") == variables.node)
-      message: lastout's events must come from its own node, and be about that node or a pod
+      message: lastout's events must come from its own node, and be about that node, a pod or a pod's controller
       reason: Forbidden
 ---
 # Source: lastout/templates/policy.yaml

@@ -20,6 +20,8 @@ type Policy struct {
 	// Include, if not empty, limits lastout to these namespaces, and Exclude
 	// takes namespaces out. A final "*" matches any ending.
 	Include, Exclude []string
+	// Observe names, in the same way, namespaces whose pods are only recorded.
+	Observe []string
 	// Waves are the waves of a node shutdown; nil means [DefaultWaves].
 	Waves []Wave
 }
@@ -50,7 +52,10 @@ type Plan struct {
 	// Blind is set if the spec was unknown, so that an app may be a native sidecar.
 	Blind bool `json:"blind,omitempty"`
 	// Ignored says why the pod gets no ordering, scores or Job handling, if so.
-	Ignored  string    `json:"ignored,omitempty"`
+	Ignored string `json:"ignored,omitempty"`
+	// Observed marks an ignored pod that keeps its roles, so that its report can
+	// tell what an order would have changed.
+	Observed bool      `json:"observed,omitempty"`
 	Warnings []Warning `json:"warnings,omitempty"`
 }
 
@@ -77,6 +82,9 @@ type Member struct {
 	StopsAlone bool `json:"stopsAlone,omitempty"`
 	// Drain is done in place of the stop signal while that is held.
 	Drain *Drain `json:"drain,omitempty"`
+	// NoHandler is set, in a termination, once the first process is seen to have no
+	// handler for its stop signal.
+	NoHandler bool `json:"noHandler,omitempty"`
 }
 
 // Plan decides the roles, order and reserve of a pod.
@@ -99,19 +107,31 @@ func (p Policy) Plan(pod Pod) Plan {
 		parts = p.cast(r)
 	}
 	plan.Members = p.members(r, parts)
+	if plan.Ignored == "" && anyGlob(p.Observe, pod.Namespace) {
+		plan.Ignored, plan.Observed = "its namespace is only observed", true
+	}
 	if plan.Ignored == "" {
 		plan.Reserve = p.reserve(r, plan)
 	} else {
-		// Native sidecars keep the order that the kubelet gives them, and no more.
-		for i := range plan.Members {
-			plan.Members[i].Deferred, plan.Members[i].Drain = false, nil
-		}
+		dropOrder(plan.Members)
 	}
 	plan.Overtime = p.overtime(pod, plan)
 	p.wave(r)
 	r.checkKeys()
 	plan.Warnings = r.warnings
 	return plan
+}
+
+// dropOrder leaves native sidecars the order that the kubelet gives them, and no more.
+func dropOrder(members []Member) {
+	for i := range members {
+		m := &members[i]
+		m.Deferred, m.Essential, m.Drain = false, false, nil
+		if m.Kind != Native {
+			m.Tier = 0
+		}
+	}
+	numberTiers(members)
 }
 
 func (p Policy) covers(namespace string) bool {

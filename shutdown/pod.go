@@ -60,6 +60,9 @@ type Pod struct {
 type Owner struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
+	// APIVersion and UID are for an event about it.
+	APIVersion string `json:"apiVersion,omitempty"`
+	UID        string `json:"uid,omitempty"`
 }
 
 // Requests are resource requests.

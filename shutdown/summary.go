@@ -33,9 +33,15 @@ type Result struct {
 	Budget string
 	// OutOfOrder marks a sidecar seen to be stopped while an app still had time.
 	OutOfOrder bool
+	// GoneEarly is how long a sidecar was gone while an app still ran and had time.
+	GoneEarly time.Duration
 	// OverReserve marks an app, under the Observer, that the reserve would have cut short.
 	OverReserve bool
 }
+
+// IgnoredSignal reports whether the container was killed for want of a handler for
+// its stop signal, and not for want of time.
+func (r Result) IgnoredSignal() bool { return r.Outcome == OutcomeKilled && r.NoHandler }
 
 // Summary is a termination in figures.
 type Summary struct {
@@ -52,6 +58,9 @@ type Summary struct {
 	// unless both were seen, in that order.
 	Gap *time.Duration
 }
+
+// OnlyRecorded reports whether lastout gave the pod no order, and claimed none.
+func (t *Termination) OnlyRecorded() bool { return t.Driver == Observer || t.Plan.Observed }
 
 // Summarize works out what happened to each container.
 func (t *Termination) Summarize() Summary {
@@ -74,11 +83,14 @@ func (t *Termination) Summarize() Summary {
 	for i, tier := range tiers {
 		for _, c := range tier {
 			r := s.result(c, i)
+			if early := needed.Sub(c.exited); c.Role == Sidecar && !c.exited.IsZero() && early > negligible {
+				r.GoneEarly = early
+			}
 			if c.Role == App {
 				r.OverReserve = t.Driver == Observer && sum.AppsDeadline.Before(sum.GraceEnd) && c.exited.After(sum.AppsDeadline)
-			} else if i > 0 {
+			} else if i > 0 || t.Plan.Observed {
 				stopped := c.signalled
-				if t.Driver == Observer {
+				if t.OnlyRecorded() {
 					stopped = firstSet(stopped, c.exited)
 				}
 				r.OutOfOrder = !stopped.IsZero() && stopped.Before(needed)

@@ -67,6 +67,8 @@ type Log struct {
 type Namespaces struct {
 	Include []string `yaml:"include"`
 	Exclude []string `yaml:"exclude"`
+	// Observe names those whose pods are only recorded, while the rest are enforced.
+	Observe []string `yaml:"observe"`
 }
 
 // Sidecars adjusts which containers are sidecars and what time they get.

@@ -29,6 +29,8 @@
 # namespaces:
 #   include: []
 #   exclude: []
+##  Only recorded, while the rest are enforced.
+#   observe: []
 
 # sidecars:
 ##  More containers to treat as sidecars, such as {name: log-shipper, class: telemetry}.

@@ -52,6 +52,7 @@ func (c Config) Policy() shutdown.Policy {
 		Settle:             &c.JobSettle,
 		Include:            c.Namespaces.Include,
 		Exclude:            c.Namespaces.Exclude,
+		Observe:            c.Namespaces.Observe,
 	}
 	for _, k := range c.Sidecars.Catalogue {
 		p.Catalogue = append(p.Catalogue, shutdown.Known{

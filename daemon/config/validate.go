@@ -63,6 +63,7 @@ func (r *reader) validate(c Config) {
 	}
 	r.shaped("namespaces.include", nameGlob, c.Namespaces.Include...)
 	r.shaped("namespaces.exclude", nameGlob, c.Namespaces.Exclude...)
+	r.shaped("namespaces.observe", nameGlob, c.Namespaces.Observe...)
 	r.validateCatalogue(c.Sidecars.Catalogue)
 	r.validateWaves(c.Node.Waves)
 }

@@ -56,8 +56,8 @@ func (c *Client) NodePlan(ctx context.Context) (NodePlan, error) {
 	return call[NodePlan](ctx, c, http.MethodGet, pathNodePlan)
 }
 
-// Terminations returns the recent terminations of the pod "namespace/name", or
-// of all pods if key is empty, oldest first.
+// Terminations returns the recent terminations of the pod or workload "namespace/name",
+// or of all pods if key is empty, oldest first.
 func (c *Client) Terminations(ctx context.Context, key string) ([]Termination, error) {
 	return call[[]Termination](ctx, c, http.MethodGet, pathTerminations+"?pod="+url.QueryEscape(key))
 }

@@ -27,6 +27,9 @@ type PodPlan struct {
 	SpecKnown bool `json:"specKnown"`
 	// Ignored says why the pod is left alone, if it is.
 	Ignored string `json:"ignored,omitempty"`
+	// Observed says that the pod's namespace is only observed. The plan is then the
+	// one that enforcing would follow.
+	Observed bool `json:"observed,omitempty"`
 	// Containers are in the order in which they stop.
 	Containers []ContainerPlan    `json:"containers"`
 	Warnings   []shutdown.Warning `json:"warnings"`
@@ -116,6 +119,8 @@ func NewNodePlan(pods []shutdown.Pod, policy shutdown.Policy, budget time.Durati
 }
 
 func podPlan(pod shutdown.Pod, policy shutdown.Policy, grace time.Duration, capacity int64) PodPlan {
+	observed := policy.Plan(pod).Observed
+	policy.Observe = nil
 	plan := policy.Plan(pod)
 	deadlines := plan.Deadlines(grace)
 	scores := map[string]*OOMScore{}
@@ -127,7 +132,7 @@ func podPlan(pod shutdown.Pod, policy shutdown.Policy, grace time.Duration, capa
 	out := PodPlan{
 		Namespace: pod.Namespace, Name: pod.Name, Wave: policy.Wave(pod),
 		GraceSeconds: seconds(grace), ReserveSeconds: seconds(grace - deadlines[0]), ReserveSource: plan.Reserve.Source,
-		SpecKnown: !plan.Blind, Ignored: plan.Ignored,
+		SpecKnown: !plan.Blind, Ignored: plan.Ignored, Observed: observed,
 		Containers: []ContainerPlan{}, Warnings: orEmpty(plan.Warnings), Advice: policy.Advise(pod),
 	}
 	out.OvertimeSeconds = seconds(deadlines[len(deadlines)-1] - grace)

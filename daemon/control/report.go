@@ -6,6 +6,9 @@ import (
 	"github.com/lastout/lastout/shutdown"
 )
 
+// ReportMessage is the "msg" of the JSON log line whose "report" is a [Termination].
+const ReportMessage = "termination ended"
+
 // Termination is how one pod stopped, or has so far.
 type Termination struct {
 	Namespace string           `json:"namespace"`
@@ -14,7 +17,9 @@ type Termination struct {
 	Workload  string           `json:"workload,omitempty"`
 	Trigger   shutdown.Trigger `json:"trigger"`
 	Driver    shutdown.Driver  `json:"driver"`
-	Start     time.Time        `json:"start"`
+	// OnlyRecorded says that lastout gave the pod no order.
+	OnlyRecorded bool      `json:"onlyRecorded,omitempty"`
+	Start        time.Time `json:"start"`
 	// End is the time of the last event.
 	End time.Time `json:"end"`
 	// AppsDeadline is Deadline less the sidecars' reserve.
@@ -31,6 +36,12 @@ type Termination struct {
 	GapSeconds *float64        `json:"gapSeconds,omitempty"`
 	Containers []ContainerStop `json:"containers"`
 	Events     []Event         `json:"events"`
+}
+
+// Is reports whether "namespace/name" names the termination's pod or its workload.
+// An empty key names every termination.
+func (t Termination) Is(key string) bool {
+	return key == "" || key == t.Namespace+"/"+t.Name || t.Workload != "" && key == t.Namespace+"/"+t.Workload
 }
 
 // ContainerStop is how one container stopped. A time is left out if the event did
@@ -56,6 +67,10 @@ type ContainerStop struct {
 	Budget string `json:"budget,omitempty"`
 	// OutOfOrder marks a sidecar that was stopped while an app still had time.
 	OutOfOrder bool `json:"outOfOrder,omitempty"`
+	// GoneEarlySeconds is how long a sidecar was gone while an app still ran and had time.
+	GoneEarlySeconds float64 `json:"goneEarlySeconds,omitempty"`
+	// IgnoredSignal marks a killed container whose first process had no handler for its stop signal.
+	IgnoredSignal bool `json:"ignoredSignal,omitempty"`
 	// OverReserve marks an app, in a stop that was only recorded, that the reserve would have cut short.
 	OverReserve bool `json:"overReserve,omitempty"`
 }
@@ -98,7 +113,7 @@ func NewTermination(t *shutdown.Termination) Termination {
 	sum := t.Summarize()
 	out := Termination{
 		Namespace: t.Plan.Namespace, Name: t.Plan.Name, UID: t.Plan.UID, Workload: t.Plan.Workload,
-		Trigger: t.Trigger, Driver: t.Driver,
+		Trigger: t.Trigger, Driver: t.Driver, OnlyRecorded: t.OnlyRecorded(),
 		Start: t.Start.UTC(), End: sum.End.UTC(), AppsDeadline: sum.AppsDeadline.UTC(), Deadline: sum.GraceEnd.UTC(),
 		OvertimeSeconds: seconds(sum.Overtime),
 		Finished:        true, TookSeconds: seconds(sum.End.Sub(t.Start)), GraceSeconds: seconds(t.Deadline.Sub(t.Start)),
@@ -115,6 +130,7 @@ func NewTermination(t *shutdown.Termination) Termination {
 			Signalled: r.Signalled.UTC(), Killed: r.Killed.UTC(), Exited: r.Exited.UTC(),
 			TookSeconds: seconds(r.Took), Outcome: r.Outcome, ExitCode: r.ExitCode, Restarts: r.Restarts,
 			Budget: r.Budget, OutOfOrder: r.OutOfOrder, OverReserve: r.OverReserve,
+			GoneEarlySeconds: seconds(r.GoneEarly), IgnoredSignal: r.IgnoredSignal(),
 		})
 	}
 	for _, e := range t.Events {

@@ -54,8 +54,8 @@ func Handler(b Backend) http.Handler {
 		key, found := r.FormValue("pod"), []Termination{}
 		for _, t := range b.Terminations() {
 			// A guess may be no more than one container's restart.
-			if !t.Guess && (key == "" || t.Plan.Key() == key) {
-				found = append(found, NewTermination(t))
+			if report := NewTermination(t); !t.Guess && report.Is(key) {
+				found = append(found, report)
 			}
 		}
 		reply(w, http.StatusOK, found)

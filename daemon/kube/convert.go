@@ -54,7 +54,7 @@ func convert(p *v1.Pod) shutdown.Pod {
 		pod.Priority = *p.Spec.Priority
 	}
 	if owner := metav1.GetControllerOfNoCopy(p); owner != nil {
-		pod.Owner = shutdown.Owner{Kind: owner.Kind, Name: owner.Name}
+		pod.Owner = shutdown.Owner{Kind: owner.Kind, Name: owner.Name, APIVersion: owner.APIVersion, UID: string(owner.UID)}
 	}
 	for _, c := range p.Spec.InitContainers {
 		kind := shutdown.Init

@@ -36,32 +36,41 @@ const (
 type Event struct {
 	Warning         bool
 	Reason, Message string
+	// OnController puts a pod's event on its controller, which outlasts the pod. A
+	// bare or static pod keeps the event.
+	OnController bool
 }
 
 type queuedEvent struct {
 	Event
 	about v1.ObjectReference
 	at    time.Time
+	// flushed, if set, makes this no event but a mark in the queue. It is closed at its turn.
+	flushed chan struct{}
 }
 
-// mayReport keeps one pod from filling the queue of events.
-func (c *Client) mayReport(uid string) bool {
-	limiter, known := c.podRates.Get(uid)
+// mayReport keeps one pod or controller from filling the queue of events.
+func (c *Client) mayReport(subject string) bool {
+	limiter, known := c.podRates.Get(subject)
 	if !known {
 		limiter = rate.NewLimiter(rate.Every(podInterval), podBurst)
-		c.podRates.Add(uid, limiter)
+		c.podRates.Add(subject, limiter)
 	}
 	return limiter.(*rate.Limiter).Allow()
 }
 
 // PodEvent queues an event, which is sent while [Client.Watch] runs. It never
-// blocks: what exceeds the pod's rate or the queue is dropped.
+// blocks: what exceeds its subject's rate or the queue is dropped.
 func (c *Client) PodEvent(pod shutdown.Pod, e Event) {
 	uid := cmp.Or(pod.APIUID, pod.UID)
 	about := v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(uid)}
-	if c.mayReport(pod.UID) {
+	if owner := pod.Owner; e.OnController && owner.UID != "" && !pod.Static {
+		about.APIVersion, about.Kind, about.Name, about.UID = owner.APIVersion, owner.Kind, owner.Name, types.UID(owner.UID)
+	}
+	// The namespace is in the key because a tenant can write any UID into an owner reference.
+	if c.mayReport(pod.Namespace + "/" + string(about.UID)) {
 		select {
-		case c.events <- queuedEvent{e, about, time.Now()}:
+		case c.events <- queuedEvent{Event: e, about: about, at: time.Now()}:
 			return
 		default:
 		}
@@ -69,21 +78,40 @@ func (c *Client) PodEvent(pod shutdown.Pod, e Event) {
 	c.opts.Log.Debug("dropped an event: too many", "pod", pod.Key(), "reason", e.Reason)
 }
 
+// FlushEvents returns when the events that are queued now have been sent.
+func (c *Client) FlushEvents(ctx context.Context) error {
+	mark := queuedEvent{flushed: make(chan struct{})}
+	select {
+	case c.events <- mark:
+	case <-ctx.Done():
+	}
+	select {
+	case <-mark.flushed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // NodeEvent sends an event about the node now.
 func (c *Client) NodeEvent(ctx context.Context, e Event) error {
 	return c.call(ctx, "send a node event", func(ctx context.Context, conn *connection) error {
 		// kubectl describe finds a node's events with its name for a UID.
 		about := v1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: conn.node, UID: types.UID(conn.node)}
-		return conn.createEvent(ctx, queuedEvent{e, about, time.Now()})
+		return conn.createEvent(ctx, queuedEvent{Event: e, about: about, at: time.Now()})
 	})
 }
 
 func (c *Client) sendEvents(ctx context.Context) {
 	limit := rate.NewLimiter(eventQPS, eventBurst)
-	for limit.Wait(ctx) == nil {
+	for ctx.Err() == nil {
 		select {
 		case e := <-c.events:
-			c.sendEvent(ctx, e)
+			if e.flushed != nil {
+				close(e.flushed)
+			} else if limit.Wait(ctx) == nil {
+				c.sendEvent(ctx, e)
+			}
 		case <-ctx.Done():
 		}
 	}

@@ -136,6 +136,8 @@ type Progress struct {
 	// Fresh are the events that no earlier Progress had.
 	Fresh []shutdown.Event
 	Over  bool
+	// Publish says that its [Complaint] is to be sent to the pod's owner.
+	Publish bool
 	// Interrupted are the apps whose unfinished work must not count as done.
 	Interrupted []string
 	// Rerun says that nobody would replace the pod, so it is to run again after the boot.

@@ -52,6 +52,9 @@ type Created struct {
 // Exited says that an instance's processes are gone.
 type Exited struct{ ID string }
 
+// NoHandler says that an awaited instance's first process has no handler for its stop signal.
+type NoHandler struct{ ID string }
+
 // HookEnded is the result of [RunHook].
 type HookEnded struct {
 	Container string
@@ -142,6 +145,7 @@ func (Call) input()             {}
 func (CallEnded) input()        {}
 func (Created) input()          {}
 func (Exited) input()           {}
+func (NoHandler) input()        {}
 func (HookEnded) input()        {}
 func (HookBegan) input()        {}
 func (Signalled) input()        {}

@@ -101,6 +101,8 @@ func (n *Node) take(in NodeInput) {
 		n.done(in)
 	case Progress:
 		n.progressed(in)
+	case Report:
+		n.reported(in)
 	case Settled:
 		n.settled(in.UID)
 	default:

@@ -7,7 +7,7 @@ import (
 )
 
 // NodeInput is something that happened to the node: those in this file, [Tick],
-// and the pods' [Progress] and [Settled].
+// and the pods' [Progress], [Report] and [Settled].
 type NodeInput interface{ nodeInput() }
 
 // NodeEffect is something to do for the node: those in this file, and [Wake].
@@ -84,6 +84,7 @@ const (
 	ReadCordon   Chore = "look for the cordon's mark"
 	NodeNotReady Chore = "mark the node not ready"
 	NodeEvent    Chore = "send the node's event"
+	FlushEvents  Chore = "send the pods' events"
 	PodNotReady  Chore = "mark a pod not ready"
 	FailPod      Chore = "mark a pod failed"
 	Evict        Chore = "evict a pod"
@@ -103,9 +104,9 @@ type Do struct {
 	Within time.Duration
 	// For is a fence's expiry, or an eviction's grace.
 	For time.Duration
-	// Text is the kubelet's unit, or an event's message.
-	Text      string
-	Instances []string
+	// Text is the kubelet's unit, or an event's message, which has a Reason.
+	Text, Reason string
+	Instances    []string
 }
 
 // CancelTasks makes the running tasks give up.

@@ -16,6 +16,9 @@ const (
 	patchWait = 750 * time.Millisecond
 	failWait  = 2 * time.Second
 
+	// complaintWait is how long the lock is kept for the exit codes of a bad termination.
+	complaintWait = 3 * time.Second
+
 	// reportTime is the end of the margin, which only the report may use.
 	reportTime = time.Second
 	flushWait  = 5 * time.Second
@@ -49,8 +52,29 @@ func (n *Node) progressed(in Progress) {
 		r.Report.Pods = append(r.Report.Pods, ForReport(in.Stop, 0))
 	}
 	n.fail(in)
+	if in.Publish && Complaint(in.Stop) != "" {
+		r.complaints[uid] = true
+	}
 	if m := r.members[uid]; m != nil && !m.told {
 		n.stopPod(m) // the kubelet was quicker than its eviction's answer
+	}
+}
+
+// reported takes a termination's exit codes into the report.
+func (n *Node) reported(in Report) {
+	r, uid := n.run, in.Stop.Plan.UID
+	if r == nil || n.phase == Undoing {
+		return
+	}
+	same := func(t *shutdown.Termination) bool { return t.Plan.UID == uid && t.Start.Equal(in.Stop.Start) }
+	if i := slices.IndexFunc(r.Report.Pods, same); i >= 0 {
+		r.Report.Pods[i] = in.Stop
+		n.do(SaveNode{})
+	}
+	if r.complaints[uid] {
+		delete(r.complaints, uid)
+		r.complained = n.now
+		n.chore(FlushEvents, "", callLimit)
 	}
 }
 
@@ -86,12 +110,19 @@ func (n *Node) reviewFailures() {
 // tellCluster reports while the log agents and the network are still there, since
 // this node may never boot again.
 func (n *Node) tellCluster() {
-	if n.run.told {
+	if n.run.told || !n.conditions.Active {
 		return
 	}
 	n.run.told = true
+	event := Do{Task: Task{Chore: NodeEvent}, Within: callLimit}
+	if r := n.run.Report; r.Method == shutdown.MethodObserve {
+		event.Reason, event.Text = "UnorderedShutdown", "lastout: the node is shutting down with no order: "+r.Detail
+		n.start(event)
+		return
+	}
 	summary := n.summary()
-	n.start(Do{Task: Task{Chore: NodeEvent}, Within: callLimit, Text: "lastout: " + summary})
+	event.Reason, event.Text = "OrderedShutdown", "lastout: "+summary
+	n.start(event)
 	n.log("node shutdown: workloads have stopped: %s", summary)
 }
 
@@ -114,7 +145,9 @@ func (n *Node) whileReporting() {
 	}
 	patching := n.doing(Cordon, NodeNotReady, NodeEvent, PodNotReady, FailPod, Evict) && !n.reached(n.entered.Add(patchWait))
 	failing := (len(r.failing) > 0 || n.doing(RemoveExited)) && !n.reached(n.entered.Add(failLimit))
-	if (patching || failing) && !r.abandoned && !n.reached(n.end().Add(-reportTime)) {
+	complaining := len(r.complaints) > 0 && !n.reached(n.entered.Add(complaintWait)) ||
+		n.doing(FlushEvents) && !n.reached(r.complained.Add(patchWait))
+	if (patching || failing || complaining) && !r.abandoned && !n.reached(n.end().Add(-reportTime)) {
 		return
 	}
 	r.Report.End = n.now

@@ -42,7 +42,10 @@ type run struct {
 	waves
 	failing map[string]*failure // by UID
 	told    bool
-	undo    []Do
+	// complaints are the pods whose event waits for exit codes, by UID. complained is when the last was queued.
+	complaints map[string]bool
+	complained time.Time
+	undo       []Do
 }
 
 func (n *Node) end() time.Time { return n.run.Report.Start.Add(n.run.Report.Budget) }
@@ -53,6 +56,7 @@ func (n *Node) lockDelay() time.Duration { return min(n.conditions.LockDelay, lo
 
 func (n *Node) newRun(record NodeRecord) {
 	n.run = &run{NodeRecord: record, waves: waves{passes: map[string]int{}, tried: map[string]bool{}}, failing: map[string]*failure{}}
+	n.run.complaints = map[string]bool{}
 	n.enter(Deciding)
 	if !n.unitStopping {
 		n.chore(AskHost, "", 3*askWait)
@@ -123,6 +127,7 @@ func (n *Node) whileDeciding() {
 	}
 	switch {
 	case r.Report.Method == shutdown.MethodObserve:
+		n.tellCluster()
 		if n.conditions.KubeletLock {
 			n.do(Tell{Input: KubeletShutsDown{n.now.Add(n.lockDelay())}})
 		}

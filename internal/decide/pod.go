@@ -123,6 +123,8 @@ func (p *Pod) take(in Input) {
 		p.dropRecipes()
 	case Exited:
 		p.exited(in.ID)
+	case NoHandler:
+		p.noHandler(in.ID)
 	case HookEnded:
 		p.hookEnded(in)
 	case DrainEnded:
@@ -184,7 +186,7 @@ func (p *Pod) whileRunning() {
 func (p *Pod) do(e Effect) { p.effects = append(p.effects, e) }
 
 func (p *Pod) notify(reason Reason, message string) {
-	p.do(Notice{Reason: reason, Message: message, Warning: reason != SidecarsStopped, Publish: p.rules.Enforcing})
+	p.do(Notice{Reason: reason, Message: message, Warning: reason != SidecarsStopped, Publish: p.rules.Active})
 }
 
 // flush returns the step's effects: saves, then actions, and last what is only

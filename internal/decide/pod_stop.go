@@ -165,6 +165,13 @@ func (p *Pod) exited(id string) {
 	}
 }
 
+func (p *Pod) noHandler(id string) {
+	name, _ := p.stop.Container(id)
+	for i, m := range p.stop.Plan.Members {
+		p.stop.Plan.Members[i].NoHandler = m.NoHandler || m.Name == name
+	}
+}
+
 func (p *Pod) runHook(a shutdown.Action) {
 	if c := p.waitingFor(CallExec, a.ID); c != nil {
 		p.forward(c)
@@ -218,7 +225,8 @@ func (p *Pod) codeRead(in CodeRead) {
 func (p *Pod) progress(over bool) Progress {
 	t := p.stop
 	t.saved = t.Shifted(0)
-	progress := Progress{Stop: t.saved, Fresh: t.saved.Events[t.logged:], Over: over, Rerun: p.record.Rerun || p.rerunsAfterBoot()}
+	progress := Progress{Stop: t.saved, Fresh: t.saved.Events[t.logged:], Over: over, Publish: p.rules.Active}
+	progress.Rerun = p.record.Rerun || p.rerunsAfterBoot()
 	t.logged = len(t.Events)
 	for _, m := range t.Plan.Members {
 		if p.record.Rulings[m.ID] == Interrupted {
@@ -265,12 +273,4 @@ func (p *Pod) spend(t *shutdown.Termination) {
 		p.instance(id).signalled, p.instance(id).whole = d.Direct && !d.Arrived.IsZero(), d.Whole
 	}
 	delete(p.instances, "")
-}
-
-// ForReport returns a copy of a termination that is fit to show and to keep: on
-// the wall clock, and without the hooks' commands.
-func ForReport(t *shutdown.Termination, toWall time.Duration) *shutdown.Termination {
-	t = t.Shifted(toWall)
-	t.Redact()
-	return t
 }

@@ -24,7 +24,7 @@ var triggers = map[shutdown.Trigger]string{
 func Timeline(t control.Termination, style Style) string {
 	var b strings.Builder
 	why := cmp.Or(triggers[t.Trigger], Escape(string(t.Trigger)))
-	if t.Driver == shutdown.Observer {
+	if t.OnlyRecorded || t.Driver == shutdown.Observer {
 		why += ", only recorded"
 	}
 	took := "took"
@@ -101,6 +101,9 @@ func notes(t control.Termination) []string {
 	for _, c := range t.Containers {
 		if c.Budget != "" {
 			notes = append(notes, c.Name+" ran out of "+c.Budget)
+		}
+		if c.IgnoredSignal {
+			notes = append(notes, "the first process of "+c.Name+" ignores its stop signal")
 		}
 		if c.OutOfOrder {
 			notes = append(notes, c.Name+" stopped out of order, while an app still had time")

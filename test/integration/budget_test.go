@@ -94,7 +94,7 @@ func TestAWavesOwnGraceStillKills(t *testing.T) {
 	onNode(t, kit.Options{Config: "node: {waves: [{name: all, grace: 5s}]}"}, func(r *rig) {
 		r.Add(pod("web", container{Name: "app", IgnoreTerm: true}))
 		r.settle()
-		r.await(r.PowerOff(), 6*s)
+		r.await(r.PowerOff(), 7*s) // the kill's event waits a second for the exit code
 		r.want("web/app", fake.Kill, 5)
 	})
 }

@@ -136,3 +136,6 @@ func (s *Source) SetUnderway(method shutdown.Method) {
 	s.mu.Unlock()
 	s.Changed()
 }
+
+// NodeName returns the name of this node, or "" if that is unknown.
+func NodeName(f health.Facts) string { return cmp.Or(f.Config.NodeName, f.Kubelet.NodeName) }

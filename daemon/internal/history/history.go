@@ -43,7 +43,7 @@ func Open(dir *store.Dir, log *slog.Logger) *History {
 }
 
 // Add stores a termination, in place of the oldest if need be.
-func (h *History) Add(t *shutdown.Termination) {
+func (h *History) Add(t *shutdown.Termination) (serial int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	e := Entry{Termination: t}
@@ -53,8 +53,21 @@ func (h *History) Add(t *shutdown.Termination) {
 	if h.entries = append(h.entries, e); len(h.entries) > size {
 		h.entries = slices.Delete(h.entries, 0, 1)
 	}
-	store.Save(h.dir, fmt.Sprint(prefix, e.Serial%size), e)
+	h.save(e)
+	return e.Serial
 }
+
+// Replace stores a fuller version of a termination, unless newer ones have pushed that out.
+func (h *History) Replace(serial int, t *shutdown.Termination) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if i := slices.IndexFunc(h.entries, func(e Entry) bool { return e.Serial == serial }); i >= 0 {
+		h.entries[i].Termination = t
+		h.save(h.entries[i])
+	}
+}
+
+func (h *History) save(e Entry) { store.Save(h.dir, fmt.Sprint(prefix, e.Serial%size), e) }
 
 // List returns the terminations, oldest first.
 func (h *History) List() []*shutdown.Termination {

@@ -134,7 +134,7 @@ func (s *stops) record(t *shutdown.Termination, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	ns, workload := s.scope(t.Plan.Namespace, t.Plan.Workload, now)
-	enforced, trigger := strconv.FormatBool(t.Driver != shutdown.Observer), string(t.Trigger)
+	enforced, trigger := strconv.FormatBool(!t.OnlyRecorded()), string(t.Trigger)
 	add := func(vec *prometheus.CounterVec, happened bool, labels ...string) {
 		if happened {
 			vec.WithLabelValues(append([]string{ns, workload}, labels...)...).Inc()

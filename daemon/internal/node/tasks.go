@@ -18,7 +18,15 @@ type markReader interface {
 	CordonMarked(context.Context) (bool, error)
 }
 
-var _ markReader = (*kube.Client)(nil)
+// eventFlusher is an API that queues events.
+type eventFlusher interface {
+	FlushEvents(context.Context) error
+}
+
+var (
+	_ markReader   = (*kube.Client)(nil)
+	_ eventFlusher = (*kube.Client)(nil)
+)
 
 // start runs a task in a goroutine, and feeds back its result.
 func (e *Executor) start(task decide.Do) {
@@ -74,7 +82,11 @@ func (e *Executor) do(ctx context.Context, task decide.Do) error {
 	case decide.NodeNotReady:
 		return e.API.NodeNotReady(ctx)
 	case decide.NodeEvent:
-		return e.API.NodeEvent(ctx, kube.Event{Reason: "OrderedShutdown", Message: task.Text})
+		return e.API.NodeEvent(ctx, kube.Event{Reason: task.Reason, Message: task.Text})
+	case decide.FlushEvents:
+		if api, queues := e.API.(eventFlusher); queues {
+			return api.FlushEvents(ctx)
+		}
 	case decide.PodNotReady:
 		if known {
 			return e.API.PodNotReady(ctx, spec)

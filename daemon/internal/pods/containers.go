@@ -20,6 +20,8 @@ const (
 	runtimePoll = 100 * time.Millisecond
 	locateWait  = 500 * time.Millisecond
 	locatePoll  = 10 * time.Millisecond
+	// handlerCheck is before the earliest kill, and after most exits.
+	handlerCheck = time.Second
 )
 
 func (w *worker) awaitRuntime(ctx context.Context) {
@@ -84,6 +86,20 @@ func (w *worker) stop(ctx context.Context, id string, timeout time.Duration) dec
 	if err := w.Runtime.Stop(ctx, id, timeout); err != nil {
 		w.Log.Debug("a stop call failed", "id", id, "error", err)
 		return decide.StopFailed{ID: id, Kill: timeout == 0, Lost: cri.Lost(err)}
+	}
+	return decide.Exited{ID: id}
+}
+
+// awaitExit also finds out, for the report, whether a slow instance can hear its stop signal at all.
+func (w *worker) awaitExit(ctx context.Context, id string) decide.Input {
+	check := time.AfterFunc(handlerCheck, func() {
+		if w.Runtime.LacksHandler(id) {
+			w.post(w.uid, func(w *worker) { w.feed(ctx, decide.NoHandler{ID: id}) })
+		}
+	})
+	defer check.Stop()
+	if w.Runtime.WaitExit(ctx, id) != nil {
+		return nil
 	}
 	return decide.Exited{ID: id}
 }

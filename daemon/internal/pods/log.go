@@ -56,17 +56,3 @@ func logEvents(log *slog.Logger, t *shutdown.Termination, events []shutdown.Even
 		log.LogAttrs(context.Background(), line.level, line.text, attrs...)
 	}
 }
-
-func logEnd(log *slog.Logger, t *shutdown.Termination) {
-	sum := t.Summarize()
-	outcomes, outOfOrder := map[shutdown.Outcome]int{}, 0
-	for _, r := range sum.Results {
-		outcomes[r.Outcome]++
-		if r.OutOfOrder {
-			outOfOrder++
-		}
-	}
-	log.Info("termination ended", "pod", t.Plan.Key(), "trigger", t.Trigger, "driver", t.Driver,
-		"took", sum.End.Sub(t.Start).Round(time.Millisecond), "killed", outcomes[shutdown.OutcomeKilled],
-		"outOfOrder", outOfOrder, "stillRunning", outcomes[shutdown.OutcomeUnseen])
-}

@@ -67,12 +67,7 @@ func (w *worker) perform(effect decide.Effect) {
 			return decide.DrainEnded{Container: e.Container, Result: Result(w.Runtime.RunDrain(ctx, e.Sandbox, e.ID, e.Drain))}
 		})
 	case decide.AwaitExit:
-		w.start(w.work, func(ctx context.Context) decide.Input {
-			if w.Runtime.WaitExit(ctx, e.ID) != nil {
-				return nil
-			}
-			return decide.Exited(e)
-		})
+		w.start(w.work, func(ctx context.Context) decide.Input { return w.awaitExit(ctx, e.ID) })
 	case decide.ReadCode:
 		ctx := w.work
 		if e.IfExited {
@@ -156,20 +151,6 @@ func (w *worker) countOOM(e decide.CountOOM) {
 		}
 		return nil
 	})
-}
-
-func (w *worker) progressed(e decide.Progress) {
-	reported := e.Over && !e.Stop.Guess
-	if reported {
-		report := decide.ForReport(e.Stop, w.Clock.ToWall())
-		w.History.Add(report)
-		w.Metrics.Termination(report)
-	}
-	w.TellNode(e)
-	logEvents(w.Log, e.Stop, e.Fresh)
-	if reported {
-		logEnd(w.Log, e.Stop)
-	}
 }
 
 func (w *worker) notify(e decide.Notice) {

@@ -29,16 +29,19 @@ const stopPrefix = "stop-"
 type Options struct {
 	// When Group's context ends, the machines freeze as they are saved, with no
 	// call answered, for the next daemon to resume.
-	Group   *work.Group
-	Clock   work.Clock
-	Log     *slog.Logger
-	Runtime *cri.Client
-	Cache   *podcache.Cache
-	Store   *store.Dir
-	Ledger  *ledger.Ledger
-	History *history.History
-	Metrics *metrics.Metrics
-	Scores  *oom.Keeper
+	Group *work.Group
+	Clock work.Clock
+	Log   *slog.Logger
+	// Reports takes each termination's one line, which has the NodeName.
+	Reports  *slog.Logger
+	NodeName func() string
+	Runtime  *cri.Client
+	Cache    *podcache.Cache
+	Store    *store.Dir
+	Ledger   *ledger.Ledger
+	History  *history.History
+	Metrics  *metrics.Metrics
+	Scores   *oom.Keeper
 	// Capacity is the node's memory in bytes.
 	Capacity int64
 

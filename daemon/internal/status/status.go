@@ -3,7 +3,6 @@
 package status
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -39,7 +38,7 @@ func (r *Reporter) Known() control.Status {
 	f, rules := r.Facts.Now()
 	states := r.Executor.States()
 	s := control.Status{
-		Version: r.Version, Node: cmp.Or(f.Config.NodeName, f.Kubelet.NodeName), Mode: facts.Mode(f), InPod: f.InPod,
+		Version: r.Version, Node: facts.NodeName(f), Mode: facts.Mode(f), InPod: f.InPod,
 		NodeShutdown: health.NodeShutdown(f), PodDeletion: health.PodDeletion(f), OOMScores: health.OOMScores(f), Jobs: health.Jobs(f),
 		Lock:         control.Lock{Held: f.Lock.Held, GrantedSeconds: f.Lock.Delay.Seconds(), NeededSeconds: f.Config.Node.Grace.Seconds()},
 		Pods:         r.countPods(rules, states),

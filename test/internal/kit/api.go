@@ -38,6 +38,7 @@ type API struct {
 	relist  bool
 	refused map[string]bool
 	writes  []string
+	events  []kube.Event
 	phases  map[string]Phase
 	// heartbeat is when the kubelet last reported that the node is ready. It is
 	// zero after a report that the node is not.
@@ -216,7 +217,14 @@ func (a *API) Uncordon(ctx context.Context) error { return a.setCordon(ctx, "unc
 func (a *API) PodEvent(pod shutdown.Pod, e kube.Event) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.writes = append(a.writes, "event "+pod.Name+" "+e.Reason)
+	a.writes, a.events = append(a.writes, "event "+pod.Name+" "+e.Reason), append(a.events, e)
+}
+
+// Events lists the events about pods.
+func (a *API) Events() []kube.Event {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.events)
 }
 
 // NodeEvent implements daemon.API.

@@ -82,7 +82,8 @@ func (n *Node) Start() {
 	ready, done := make(chan struct{}), make(chan error, 1)
 	parts := daemon.Parts{
 		Version: "test", Log: slog.New(slog.NewTextHandler(cmp.Or(n.opts.Log, io.Discard), nil)),
-		Config: n.config, Reload: n.reload, Dial: n.Runtime.Dial, Exits: n.Runtime.Exits(),
+		Reports: slog.New(slog.NewJSONHandler(cmp.Or(n.opts.Log, io.Discard), nil)),
+		Config:  n.config, Reload: n.reload, Dial: n.Runtime.Dial, Exits: n.Runtime.Exits(),
 		Logind: n.Machine, Host: n.Machine, API: n.API, Notifier: notifier{ready},
 		Uptime:  func() time.Duration { return time.Since(n.booted) },
 		Control: n.control.open(), Metrics: n.metrics.open(), IsKubelet: func(net.Conn) bool { return true },

@@ -47,6 +47,9 @@ func podPlan(p control.PodPlan, style render.Style) string {
 	if p.Ignored != "" {
 		notes = append(notes, "This pod is ignored: "+p.Ignored+".")
 	}
+	if p.Observed {
+		notes = append(notes, "None of this is enforced: the pod's namespace is in namespaces.observe.")
+	}
 	if !p.SpecKnown {
 		notes = append(notes, "The pod's spec is unknown, so an app may be a native sidecar.")
 	}
@@ -127,6 +130,9 @@ func order(p control.PodPlan) string {
 	}
 	if p.Ignored != "" {
 		b.WriteString(" (ignored)")
+	}
+	if p.Observed {
+		b.WriteString(" (only observed)")
 	}
 	return b.String()
 }
