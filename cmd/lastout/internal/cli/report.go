@@ -1,49 +1,96 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lastout/lastout/cmd/lastout/internal/summary"
 	"github.com/lastout/lastout/cmd/lastout/internal/view"
 	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/internal/render"
 )
 
 func (a *app) reportCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "report [--node] [NAMESPACE/POD]",
-		Short: "Draw the timelines of recent terminations",
+		Use:   "report [--node | -f LOG] [--summary] [NAMESPACE/NAME]",
+		Short: "Draw the timelines of recent terminations, or sum them up by workload",
 		Long: `Draw a timeline of each recent termination, oldest first: hooks, signals, kills,
-deadlines and true exit codes. With --node, draw the last node shutdown and its
-waves; that report outlives the reboot.`,
+deadlines and true exit codes. NAME is a pod or a workload. With --node, draw the
+last node shutdown and its waves; that report outlives the reboot. With -f, read
+the terminations from the log of any number of nodes; that needs no daemon.`,
+		Example: `  lastout report shop/web
+  lastout report --summary
+  kubectl logs -n kube-system -l app.kubernetes.io/name=lastout --tail=-1 | lastout report --summary -f -`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	out := addOutput(cmd, "text")
 	node := cmd.Flags().Bool("node", false, "show the last node shutdown")
+	sumUp := cmd.Flags().Bool("summary", false, "show one line for each workload")
+	file := cmd.Flags().StringP("file", "f", "", "log to read, or - for standard input")
+	cmd.MarkFlagsMutuallyExclusive("node", "file")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		key, err := podKey(args)
 		if err != nil {
 			return err
 		}
-		if !*node {
-			list, err := a.client().Terminations(cmd.Context(), key)
-			if err != nil {
-				return err
-			}
-			return show(cmd, out, list, view.Terminations)
+		var report control.NodeReport
+		switch {
+		case *node:
+			report, err = a.client().NodeReport(cmd.Context())
+		case *file != "":
+			report.Pods, err = readLog(cmd, *file)
+		default:
+			report.Pods, err = a.recent(cmd.Context(), *sumUp)
 		}
-		report, err := a.client().NodeReport(cmd.Context())
 		if err != nil {
 			return err
 		}
-		if key != "" {
-			report.Pods = slices.DeleteFunc(report.Pods, func(t control.Termination) bool { return t.Namespace+"/"+t.Name != key })
-			if len(report.Pods) == 0 {
-				return fmt.Errorf("the last node shutdown has no record of the pod %q", key)
-			}
+		report.Pods = slices.DeleteFunc(report.Pods, func(t control.Termination) bool { return !t.Is(key) })
+		switch {
+		case *node && key != "" && len(report.Pods) == 0:
+			return fmt.Errorf("the last node shutdown has no record of the pod or workload %q", key)
+		case *sumUp:
+			return show(cmd, out, summary.ByWorkload(report.Pods), view.Summary)
+		case *node:
+			return show(cmd, out, report, view.NodeReport)
 		}
-		return show(cmd, out, report, view.NodeReport)
+		return show(cmd, out, report.Pods, view.Terminations)
 	}
 	return cmd
+}
+
+// recent returns the daemon's terminations. A reboot ends those, so a summary also
+// takes in the last node shutdown's.
+func (a *app) recent(ctx context.Context, withShutdown bool) ([]control.Termination, error) {
+	list, err := a.client().Terminations(ctx, "")
+	if err != nil || !withShutdown {
+		return list, err
+	}
+	last, _ := a.client().NodeReport(ctx) // the daemon has just answered, so an error means that there was none
+	return summary.Distinct(append(last.Pods, list...)), nil
+}
+
+func readLog(cmd *cobra.Command, file string) ([]control.Termination, error) {
+	name, in := "standard input", cmd.InOrStdin()
+	if file != "-" {
+		f, err := os.Open(file)
+		if err != nil {
+			return nil, fmt.Errorf("read a log: %w", err)
+		}
+		defer func() { _ = f.Close() }()
+		name, in = file, f
+	}
+	list, damaged, err := summary.ReadLog(in)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if len(damaged) > 0 {
+		warning := fmt.Sprintf("%s:%d: this termination's line is cut or altered; %s passed over in all", name, damaged[0], render.Count(len(damaged), "line"))
+		cmd.PrintErr(view.Warnings([]string{warning}, render.StyleFor(cmd.ErrOrStderr())))
+	}
+	return summary.Distinct(list), nil
 }
