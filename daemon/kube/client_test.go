@@ -202,6 +202,39 @@ func TestWholeNodeAtOnce(t *testing.T) {
 	done.Wait()
 }
 
+func TestEventOnTheController(t *testing.T) {
+	owned := web
+	owned.Owner = shutdown.Owner{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web-5d", UID: "rs"}
+	static := owned
+	static.Static = true
+	posted := make(chan string, 100)
+	c := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		posted <- regexp.MustCompile(`"involvedObject":{[^}]*}`).FindString(string(body))
+	})
+	for i := range 50 {
+		owned.APIUID = fmt.Sprint(i)
+		c.PodEvent(owned, Event{OnController: true})
+	}
+	c.PodEvent(web, Event{OnController: true})
+	c.PodEvent(static, Event{OnController: true})
+	go c.sendEvents(t.Context())
+	if err := c.FlushEvents(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	got := map[string]int{}
+	for range len(posted) {
+		got[<-posted]++
+	}
+	want := map[string]int{
+		`"involvedObject":{"kind":"ReplicaSet","namespace":"ns","name":"web-5d","uid":"rs","apiVersion":"apps/v1"}`: podBurst,
+		`"involvedObject":{"kind":"Pod","namespace":"ns","name":"web","uid":"u","apiVersion":"v1"}`:                 2,
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestEventsAreBounded(t *testing.T) {
 	c := New(Options{})
 	for range 100 {
