@@ -79,6 +79,8 @@ func (t *Termination) noteGrace(now time.Time, call Call) {
 	switch {
 	case c.Kind == Native || c.hasHook(HookHTTP) && given > Floor || !c.stopAsked.IsZero():
 		return // what else has come off the timeout is unknown
+	case t.Plan.Blind && !t.Guess && c.PreStop == nil && now.Sub(t.Start) > callWait:
+		return // it may be a native sidecar that has waited for the others
 	case c.PreStop == nil:
 		slack = 0
 	case c.hasHook(HookSleep):

@@ -37,6 +37,12 @@ func (s *moment) schedule(tiers [][]*progress) schedule {
 			sc.graceEnd = later(sc.graceEnd, s.Deadline.Add(lost))
 		}
 	}
+	for _, c := range s.all {
+		// With no order there is no overtime either, out of which to repeat a sidecar's hook.
+		if s.brief() && (c.hookLost && c.running() || c.hookRuns > 1) {
+			sc.graceEnd = later(sc.graceEnd, s.Deadline.Add(s.hookDelay(c)))
+		}
+	}
 	if !s.Limit.IsZero() {
 		sc.graceEnd = earlier(sc.graceEnd, s.Limit)
 	} else if s.Given == 0 && !s.NoOvertime && !s.brief() && (s.Driver == Lastout || s.PowerOff || s.Plan.NeedsOrder()) {

@@ -167,6 +167,7 @@ const (
 	AppsKeepRunning        Reason = "AppsKeepRunning"
 	ProxyExited            Reason = "ProxyExited"
 	SidecarRestarted       Reason = "SidecarRestarted"
+	PostStartRepeated      Reason = "PostStartRepeated"
 	EssentialContainerDied Reason = "EssentialContainerDied"
 )
 

@@ -40,14 +40,19 @@ type Pod struct {
 	record    Record
 	instances map[string]*instance
 	recipes   map[string]Created // by container name
+	// newest is the last instance that was created through the gate, at newestAt.
+	newest   string
+	newestAt time.Time
+	// postStartCall is the call of the hook in the record, unless that is a cutStart's.
+	postStartCall CallID
+	cutStart      *cutStart
 	// lastGuess is the latest termination, if it ended with no evidence for it.
 	lastGuess *shutdown.Termination
 	// appsEnded is when a Job's apps were done, if they are.
 	appsEnded time.Time
 	// What has been said once, and is not said again.
-	warnings            []shutdown.Warning
-	saidStuck, wasTimed bool
-	saidStalls          map[Reason]bool
+	warnings []shutdown.Warning
+	wasTimed bool
 
 	// The rest belongs to the step in progress.
 	clock
@@ -57,7 +62,7 @@ type Pod struct {
 
 // NewPod returns the machine for the pod with this UID.
 func NewPod(uid string) *Pod {
-	return &Pod{uid: uid, instances: map[string]*instance{}, recipes: map[string]Created{}, saidStalls: map[Reason]bool{}}
+	return &Pod{uid: uid, instances: map[string]*instance{}, recipes: map[string]Created{}}
 }
 
 // Phase follows from what the pod is waiting for, so the two cannot disagree.
@@ -80,6 +85,7 @@ func (p *Pod) Step(now time.Time, in Input) []Effect {
 	p.clock, p.effects, p.recordChanged = clock{now: now}, nil, false
 	hadStop := p.stop != nil
 	p.take(in)
+	p.followCutStart()
 	for was := Phase(""); was != p.Phase(); {
 		was = p.Phase()
 		switch was {
@@ -114,12 +120,13 @@ func (p *Pod) take(in Input) {
 	case Resumed:
 		p.resume(in)
 		p.loseDrains()
+		p.resumeStart()
 	case Call:
 		p.callArrived(in)
 	case CallEnded:
 		p.callEnded(in)
 	case Created:
-		p.recipes[in.Container] = in
+		p.recipes[in.Container], p.newest, p.newestAt = in, in.ID, p.now
 		p.dropRecipes()
 	case Exited:
 		p.exited(in.ID)
@@ -127,6 +134,8 @@ func (p *Pod) take(in Input) {
 		p.noHandler(in.ID)
 	case HookEnded:
 		p.hookEnded(in)
+	case PostStartEnded:
+		p.postStartEnded(in)
 	case DrainEnded:
 		p.drainEnded(in)
 	case HookBegan:
@@ -223,6 +232,8 @@ type PodState struct {
 	// Stop is the running termination or guess, if there is one.
 	Stop      *shutdown.Termination
 	HeldCalls int
+	// CutStart is the instance whose postStart hook is being made up for, if there is one.
+	CutStart string
 	// Busy says that the machine must be kept even if the pod has gone.
 	Busy bool
 	// Unrevivable counts the sidecars that could not be started again.
@@ -236,6 +247,10 @@ func (p *Pod) State() PodState {
 	s := PodState{Busy: p.stop != nil || p.wave != nil || len(p.calls) > 0}
 	if p.stop != nil {
 		s.Stop = p.stop.saved
+	}
+	if cut := p.cutStart; cut != nil {
+		s.CutStart, s.HeldCalls = cut.ID, len(cut.held)
+		s.Busy = s.Busy || len(cut.held) > 0
 	}
 	for _, c := range p.calls {
 		if !c.answered {

@@ -11,10 +11,6 @@ const (
 	// holdSlack is how far past its next wake the machine may be before the gate
 	// takes it for stuck.
 	holdSlack = 10 * time.Second
-	// postStartWindow is how soon after a container's start its postStart hook begins.
-	postStartWindow = 3 * time.Second
-	// startTakes is the most that a busy runtime needs to start a container.
-	startTakes = 30 * time.Second
 	// sandboxFollows is how soon after the last container the kubelet stops a pod's sandbox.
 	sandboxFollows = 10 * time.Second
 )
@@ -66,6 +62,9 @@ func (p *Pod) callArrived(in Call) {
 		p.do(Reply{in.ID, ShuttingDown})
 		return
 	}
+	if p.holdForStart(in) {
+		return
+	}
 	var taken *call
 	switch in.Kind {
 	case CallStop, CallExec:
@@ -92,8 +91,12 @@ func (p *Pod) callArrived(in Call) {
 func (p *Pod) stopAsked(in Call) *call {
 	m, ok := p.member(in.Target)
 	asked := shutdown.Call{Container: m.Name, Hook: in.Kind == CallExec, Timeout: in.Timeout}
+	if ok && asked.Hook && p.isPostStart(m, in) {
+		p.postStartBegan(m, in)
+		return nil
+	}
 	// A timeout of 0 means SIGKILL now. The kubelet never sends it; an operator's tool may.
-	if !ok || asked.Hook && !p.isPreStop(m, in) || !asked.Hook && in.Timeout <= 0 {
+	if !ok || asked.Hook && !isPreStop(m, in) || !asked.Hook && in.Timeout <= 0 {
 		return nil
 	}
 	driver := shutdown.Observer
@@ -142,21 +145,6 @@ func (p *Pod) member(id string) (shutdown.Member, bool) {
 	c, _ := p.container(id)
 	m, ok := p.plan.Member(c.Name)
 	return m, ok && m.ID == id
-}
-
-// isPreStop tells a preStop hook from other execs. A postStart hook may have the
-// same command: it is the first exec, right after the container's start.
-func (p *Pod) isPreStop(m shutdown.Member, in Call) bool {
-	c, _ := p.container(in.Target)
-	started, window := c.StartedAt, postStartWindow
-	if started.IsZero() {
-		// The runtime's list has only the time of creation.
-		started, window = c.CreatedAt, startTakes
-	}
-	justStarted := p.now.Add(p.toWall).Sub(started).Abs() < window
-	postStart := justStarted && (c.Checked || !p.pod.HasSpec) && !p.instance(in.Target).pastStart
-	p.instance(in.Target).pastStart = true
-	return !postStart && m.PreStop != nil && m.PreStop.Kind == shutdown.HookExec && slices.Equal(m.PreStop.Command, in.Command)
 }
 
 // sandboxStopAsked guards a drain. The runtime kills whatever still runs in a
@@ -208,6 +196,7 @@ func (p *Pod) createAsked(in Call) (refusal string) {
 }
 
 func (p *Pod) callEnded(in CallEnded) {
+	p.startCallEnded(in.Call)
 	i := slices.IndexFunc(p.calls, func(c *call) bool { return c.ID == in.Call })
 	if i < 0 {
 		return
@@ -265,7 +254,7 @@ func (p *Pod) timeoutOf(c *call) time.Duration {
 	left := p.timeLeft(c.Target)
 	ours := t.Plan.NeedsOrder() || t.Driver == shutdown.Lastout
 	// The kubelet's own reckoning is up to a second off.
-	if left > c.Timeout+time.Second || ours && (held > 0 || left < c.Timeout-time.Second) {
+	if left > c.Timeout+time.Second || ours && (held > 0 || t.PowerOff || left < c.Timeout-time.Second) {
 		return left
 	}
 	return c.Timeout

@@ -35,9 +35,8 @@ func (p *Pod) finishJob() {
 	if len(end.Awaited) > 0 {
 		end.Left, remedy = end.Awaited, "Their own scripts wait for the apps, and have not noticed"
 	}
-	if len(end.Left) > 0 && !p.saidStuck {
-		p.saidStuck = true
-		p.notify(SidecarsKeepRunning, fmt.Sprintf("The apps are done, but stopping these sidecars is not safe: %s. %s", strings.Join(end.Left, ", "), remedy))
+	if len(end.Left) > 0 {
+		p.tellOnce(SidecarsKeepRunning, end.Left, fmt.Sprintf("The apps are done, but stopping these sidecars is not safe: %s. %s", strings.Join(end.Left, ", "), remedy))
 	}
 	if len(end.Stop.Members) == 0 {
 		return

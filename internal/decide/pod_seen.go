@@ -3,6 +3,7 @@ package decide
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/lastout/lastout/shutdown"
 )
@@ -13,6 +14,9 @@ type instance struct {
 	// The runtime reports both later.
 	exited bool
 	code   *int32
+	// checking is set while the kernel is asked whether it has exited, and checkedAt is when that last answered.
+	checking  bool
+	checkedAt time.Time
 	// spent is set once it has been through a termination, and so has had its time.
 	spent bool
 	// signalled is set if it had its stop signal through the kernel then, and whole if every process had SIGTERM.

@@ -21,6 +21,8 @@ const (
 	runtimeAway = 5 * time.Second
 	// runtimeRefuses is how long a runtime that is up may fail a signal before it counts as sent.
 	runtimeRefuses = time.Minute
+	// unseenLead is how long before lastout heard of a deletion the kubelet may have begun with it.
+	unseenLead = time.Second
 	// never is the timeout of a stop that must not end in SIGKILL.
 	never = 365 * 24 * time.Hour
 )
@@ -32,6 +34,8 @@ type sending struct {
 	confirming, triedKernel bool
 	// spread is set once the signal has been sent as systemd would send it.
 	spread bool
+	// forestalled is set if that was done ahead of the signal itself: see [Pod.forestallKills].
+	forestalled bool
 	// ownCall is set once lastout has made a stop call, which outlives the kubelet's.
 	ownCall bool
 	// retryAt, if set, is when to repeat a call that failed, and kill says that it was a kill.
@@ -68,8 +72,8 @@ func (p *Pod) signal(a shutdown.Action) {
 func (p *Pod) signalDirectly(id string) {
 	s := p.sending(id)
 	s.triedKernel, s.spread = true, p.stop.PowerOff || p.rules.Closed()
-	p.stop.Deliver(id, func(d *shutdown.Delivery) { *d = shutdown.Delivery{Direct: true} })
-	p.do(Signal{ID: id, AsSystemd: s.spread})
+	p.stop.Deliver(id, func(d *shutdown.Delivery) { *d = shutdown.Delivery{Direct: true, Whole: s.forestalled && d.Whole} })
+	p.do(Signal{ID: id, AsSystemd: s.spread && !s.forestalled})
 }
 
 func (p *Pod) signalled(in Signalled) {
@@ -82,7 +86,7 @@ func (p *Pod) signalled(in Signalled) {
 	case !in.Sent:
 		p.entrust(in.ID)
 	default:
-		p.stop.Deliver(in.ID, func(d *shutdown.Delivery) { d.Arrived, d.Whole = p.now, in.Whole })
+		p.stop.Deliver(in.ID, func(d *shutdown.Delivery) { d.Arrived, d.Whole = p.now, d.Whole || in.Whole })
 	}
 }
 
@@ -235,6 +239,26 @@ func (p *Pod) meetPowerOff(kubeletUp bool) {
 			// containerd's kill ends with the call that asked for it, and CRI-O's does not.
 			willKill := kubeletUp || p.rules.SerialStops || s.ownCall && !d.RuntimeKills.IsZero()
 			p.do(Spread{ID: live.ID, Terminate: !d.Direct && willKill})
+		}
+	}
+}
+
+// forestallKills is for a power-off in a stop whose calls did not cross the gate. CRI-O
+// goes on to kill what the kubelet had asked it to stop, whatever lastout's order says.
+// So each container that the kubelet may have come to has systemd's SIGTERM now.
+func (p *Pod) forestallKills() {
+	t := p.stop
+	if p.rules.Gated || !p.rules.SerialStops || p.opaque() {
+		return
+	}
+	for _, m := range t.Plan.Members {
+		asleep := m.PreStop != nil && p.now.Before(t.Start.Add(m.PreStop.Sleep-unseenLead))
+		waitsForOthers := m.Kind == shutdown.Native && slices.ContainsFunc(t.Plan.Members, func(o shutdown.Member) bool {
+			return o.Tier < m.Tier && t.isLive(o.ID)
+		})
+		if t.isLive(m.ID) && (!asleep && !waitsForOthers || !p.now.Before(t.Deadline.Add(-unseenLead))) {
+			p.sending(m.ID).spread, p.sending(m.ID).forestalled = true, true
+			p.do(Spread{ID: m.ID, Terminate: true})
 		}
 	}
 }

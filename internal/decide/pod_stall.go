@@ -2,28 +2,58 @@ package decide
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/lastout/lastout/shutdown"
 )
 
-// tellOfStall names, once, what may keep a Job running and cannot safely be stopped.
+// tellOfStall names what may keep a Job running and cannot safely be stopped.
 func (p *Pod) tellOfStall() {
 	if !p.rules.Jobs.On {
 		return
 	}
 	stall := p.rules.Policy.Stall(p.pod, p.plan, p.now.Add(p.toWall))
 	p.reached(p.now.Add(stall.Retry))
-	once := func(reason Reason, message string) {
-		if !p.saidStalls[reason] {
-			p.saidStalls[reason] = true
-			p.notify(reason, message)
-		}
-	}
 	if len(stall.Running) > 0 {
-		once(AppsKeepRunning, fmt.Sprintf("Ended: %s. Still running, and taken for apps, so the pod waits for them: %s. Name any that is a sidecar in lastout/sidecars, or the apps in lastout/apps",
+		p.tellOnce(AppsKeepRunning, stall.Running, fmt.Sprintf("Ended: %s. Still running, and taken for apps, so the pod waits for them: %s. Name any that is a sidecar in lastout/sidecars, or the apps in lastout/apps",
 			strings.Join(stall.Ended, ", "), strings.Join(stall.Running, ", ")))
 	}
-	if len(stall.DeadProxies) > 0 {
-		once(ProxyExited, fmt.Sprintf("The apps run without their proxy, which has exited and which the kubelet will not start again: %s. Delete the pod; a native sidecar would be restarted",
+	if len(stall.DeadProxies) > 0 && !p.appsGoneUnread() {
+		var apps []string
+		for _, m := range p.plan.Members {
+			if m.Role == shutdown.App {
+				apps = append(apps, m.Name)
+			}
+		}
+		p.tellOnce(ProxyExited, apps, fmt.Sprintf("The apps run without their proxy, which has exited and which the kubelet will not start again: %s. Delete the pod; a native sidecar would be restarted",
 			strings.Join(stall.DeadProxies, ", ")))
+	}
+}
+
+// tellOnce gives a notice that rests on these containers still running, once in the pod's
+// life. A busy runtime reports an exit minutes late, so the kernel is asked first.
+func (p *Pod) tellOnce(reason Reason, running []string, message string) {
+	if slices.Contains(p.record.Told, reason) {
+		return
+	}
+	sure := true
+	for _, name := range running {
+		c, _ := p.pod.Container(name)
+		if c.State != shutdown.Running {
+			continue
+		}
+		in := p.instance(c.ID)
+		if p.now.Before(in.checkedAt.Add(2 * checkWait)) {
+			continue
+		}
+		if !in.checking {
+			p.do(ReadCode{ID: c.ID, Within: checkWait, IfExited: true})
+		}
+		in.checking, sure = true, false
+	}
+	if sure {
+		p.editRecord().Told = append(slices.Clone(p.record.Told), reason)
+		p.notify(reason, message)
 	}
 }

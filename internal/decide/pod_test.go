@@ -28,7 +28,7 @@ var podInputs = []Input{
 	Call{}, CallEnded{}, Created{}, Exited{}, HookEnded{}, StopFailed{}, CodeRead{}, Revived{}, Relisted{}, SandboxStopped{},
 	HookBegan{}, Signalled{}, AllReached{}, Terminated{}, RuntimeAnswered{}, Investigated{},
 	KubeletStopped{}, KubeletShutsDown{}, WaveBegan{},
-	DrainEnded{},
+	DrainEnded{}, PostStartEnded{},
 }
 
 type podPlayer struct {
@@ -113,7 +113,14 @@ func (p *podPlayer) step(in Input) {
 			}
 		case SaveRecord:
 			p.stored.Record = e.Record
-			p.say(fmt.Sprintf("SaveRecord rulings=%v rebuilding=%q", e.Record.Rulings, e.Record.Rebuilding))
+			text := fmt.Sprintf("SaveRecord rulings=%v rebuilding=%q", e.Record.Rulings, e.Record.Rebuilding)
+			if hook := e.Record.PostStart; hook != nil {
+				text += " postStart=" + hook.ID
+			}
+			if len(e.Record.Told) > 0 {
+				text += fmt.Sprint(" told=", e.Record.Told)
+			}
+			p.say(text)
 		case Progress:
 			if e.Over && !e.Stop.Guess {
 				p.stored.Earlier = append(p.stored.Earlier, e.Stop)

@@ -48,11 +48,11 @@ func (p *Pod) waveBegan(in WaveBegan) {
 }
 
 func (p *Pod) checked(in CodeRead) {
-	if p.wave == nil {
-		return
+	if p.wave != nil {
+		delete(p.wave.unchecked, in.ID)
+		p.wave.unanswered = p.wave.unanswered || in.Unanswered
 	}
-	delete(p.wave.unchecked, in.ID)
-	p.wave.unanswered = p.wave.unanswered || in.Unanswered
+	p.instance(in.ID).checking, p.instance(in.ID).checkedAt = false, p.now
 	if in.Exited {
 		p.instance(in.ID).exited, p.instance(in.ID).code = true, in.Code
 		p.applyExits()
@@ -105,6 +105,7 @@ func (p *Pod) joinShutdown(kubeletUp bool, moveOn time.Time) {
 	t := p.stop
 	switch {
 	case t.Driver == shutdown.Observer:
+		p.forestallKills()
 		t.TakeOver(p.now, shutdown.KubeletUnseen)
 	case !kubeletUp || t.Guess:
 		t.TakeOver(p.now, shutdown.KubeletGone)

@@ -19,6 +19,10 @@ type Record struct {
 	Backoff    shutdown.Backoff `json:"backoff,omitzero"`
 	// Rerun says that the interrupted work is to run again in this pod, which must not be failed.
 	Rerun bool `json:"rerun,omitempty"`
+	// Told are the notices that a pod gets only once.
+	Told []Reason `json:"told,omitempty"`
+	// PostStart is the hook that a restarted daemon has to run again.
+	PostStart *PostStart `json:"postStart,omitempty"`
 }
 
 // editRecord returns the record for changing, and has it saved. Its maps are

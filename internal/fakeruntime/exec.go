@@ -35,11 +35,12 @@ func (s service) ExecSync(ctx context.Context, req *runtimeapi.ExecSyncRequest) 
 		return &runtimeapi.ExecSyncResponse{ExitCode: killedCode}, nil
 	case <-timer.C:
 	}
-	if !preStop {
-		return &runtimeapi.ExecSyncResponse{}, nil
-	}
 	s.r.mu.Lock()
 	defer s.r.mu.Unlock()
+	if !preStop {
+		s.r.record(c, PostStartDone)
+		return &runtimeapi.ExecSyncResponse{}, nil
+	}
 	s.r.record(c, HookDone)
 	if c.spec.HookFails {
 		return &runtimeapi.ExecSyncResponse{ExitCode: 1, Stderr: []byte(Secret)}, nil

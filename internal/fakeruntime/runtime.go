@@ -59,17 +59,18 @@ type Kind string
 // SandboxStop is the moment at which the pod loses its network. Remove is a
 // client's removal of a container.
 const (
-	Start       Kind = "start"
-	Hook        Kind = "hook"
-	HookDone    Kind = "hookdone"
-	Term        Kind = "term"
-	TermAll     Kind = "term-all"
-	TermRest    Kind = "term-rest"
-	OtherSignal Kind = "other-signal"
-	Kill        Kind = "kill"
-	Exit        Kind = "exit"
-	Remove      Kind = "remove"
-	SandboxStop Kind = "sandbox-stop"
+	Start         Kind = "start"
+	PostStartDone Kind = "poststart-done"
+	Hook          Kind = "hook"
+	HookDone      Kind = "hookdone"
+	Term          Kind = "term"
+	TermAll       Kind = "term-all"
+	TermRest      Kind = "term-rest"
+	OtherSignal   Kind = "other-signal"
+	Kill          Kind = "kill"
+	Exit          Kind = "exit"
+	Remove        Kind = "remove"
+	SandboxStop   Kind = "sandbox-stop"
 )
 
 // Event is something that a container or a sandbox saw happen to it.

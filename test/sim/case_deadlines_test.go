@@ -78,7 +78,7 @@ func (c *podCase) overtaking(tier int) time.Duration {
 	case c.splits(c.p) && !c.guessed():
 	case overtime == 0:
 		at -= c.kept(0)
-	case c.power == staysOn && !c.guessed() && !c.p.sidecarFails && c.p.quitsAfter == 0 && !c.amnesia():
+	case c.power == staysOn && !c.guessed() && !c.p.sidecarFails && c.p.quitsAfter == 0:
 		// The last floor of the overtime is for every tier.
 		at += min(overtime*time.Duration(tier-1)/time.Duration(len(c.p.tiers)-1), overtime-floor)
 	}

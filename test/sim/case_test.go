@@ -152,10 +152,10 @@ func (c *podCase) probed(m member) bool {
 }
 
 // blind reports whether lastout may lack the pod's spec, because the API server
-// was failing when the pod came or when the daemon had lost its files. lastout
-// then knows neither its wave nor its native sidecars, and says so.
+// was failing when the pod came. lastout then knows
+// neither its wave nor its native sidecars, and says so.
 func (c *podCase) blind() bool {
-	return c.p.trigger == arrival && c.ours.struck(c.p.at, c.p.at, apiFaults...) || c.amnesia() && c.has(apiFaults...)
+	return c.p.trigger == arrival && c.ours.struck(c.p.at, c.p.at, apiFaults...)
 }
 
 // wave is the earliest wave that may stop the pod.

@@ -58,8 +58,8 @@ func (c *podCase) due() time.Duration {
 		if c.power != staysOn && c.power != kubeletLock && (c.firstTouch() > c.powerAt-tick || !c.gate || c.unannounced()) {
 			begin = never // the fence came before lastout was sure of this stop, so it waits for its wave
 		}
-	case p.trigger == essential && (c.cutsCalls() && c.firstTouch() == never || c.amnesia()):
-		// The gate was not in use at the time, or the daemon has forgotten. The kubelet restarts the container.
+	case p.trigger == essential && c.cutsCalls() && c.firstTouch() == never:
+		// The gate was not in use at the time. The kubelet restarts the container.
 	case (p.trigger == jobDone || p.trigger == essential) && c.gate && c.power == staysOn:
 		begin = p.at + c.reportDelay + s
 		if p.trigger == jobDone {
@@ -94,7 +94,7 @@ func (c *podCase) due() time.Duration {
 		for _, f := range c.faults {
 			due += f.lasts + recovery
 		}
-		if c.amnesia() || c.has(kubeletRestart) || c.byKubelet && c.outages() {
+		if c.has(kubeletRestart) || c.byKubelet && c.outages() {
 			due += c.p.grace // a kubelet that tries again gives the whole grace afresh
 		}
 	}

@@ -23,11 +23,11 @@ func (tr *trial) checkNode() {
 }
 
 // budgetStart is when the node's budget began. A daemon that was down when the shutdown
-// was announced, or that could not save when that was, counts from its own start.
+// was announced counts from its own start.
 func (tr *trial) budgetStart() time.Duration {
 	start := tr.powerAt
 	for _, st := range tr.ours.strikes {
-		if slices.Contains(daemonStops, st.kind) && st.to <= tr.ours.unitsStop && (st.from <= start || tr.amnesia()) {
+		if slices.Contains(daemonStops, st.kind) && st.to <= tr.ours.unitsStop && st.from <= start {
 			start = max(start, st.to)
 		}
 	}

@@ -8,8 +8,7 @@ import (
 // checkOrder: a sidecar is signalled when the tiers before it have exited, and
 // sooner only if the pod's or the wave's time is up.
 func (c *podCase) checkOrder(m member) {
-	// A daemon that has lost its record takes the kubelet's remaining calls for restarts.
-	if m.tier == 0 || c.ungated() || c.byKubelet && c.amnesia() || c.evidenceLost(m) || c.blind() {
+	if m.tier == 0 || c.ungated() || c.evidenceLost(m) || c.blind() {
 		return
 	}
 	var turn time.Duration

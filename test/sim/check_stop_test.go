@@ -51,13 +51,10 @@ func (c *podCase) checkOnce() {
 
 // signalsAllowed is how often an instance may have its stop signal. A restarted
 // runtime forgets that it has sent one, and so does a daemon that crashed before it
-// had saved that, or had nowhere to. A power-off brings another, as it does on stock,
+// had saved that. A power-off brings another, as it does on stock,
 // after a signal of the kubelet's that lastout did not see or took for a restart.
 func (c *podCase) signalsAllowed(l *life) int {
 	allowed := 1 + c.count(runtimeRestart, crash, crashInAction)
-	if c.amnesia() {
-		allowed += c.count(plannedRestart)
-	}
 	unknown := c.podOurs.probeFailed || c.byKubelet && (!c.gate || c.unannounced() && len(c.p.tiers[0]) == 1)
 	if unknown && c.drivesNode() && l.term < c.powerAt+c.signDelay()+tick {
 		allowed++
@@ -91,11 +88,10 @@ func (c *podCase) checkRemoval(m member) {
 const removal check = "removal"
 
 // checkInterrupted: work that lastout cuts short is no success, although its app
-// may exit 0. A daemon that has lost its files does not know what it interrupted,
-// and after a boot the gate has only its file to go by.
+// may exit 0. After a boot the gate has only its file to go by.
 func (c *podCase) checkInterrupted() {
 	interrupted := c.find(func(m member) bool { return m.tier == 0 && m.ours.term != never })
-	forgotten := c.amnesia() || c.gate && c.has(fullStateDir) && (c.p.bare || c.has(apiDown, apiHung))
+	forgotten := c.gate && c.has(fullStateDir) && (c.p.bare || c.has(apiDown, apiHung))
 	if c.podOurs.phase == kit.Succeeded && interrupted.Name != "" && !forgotten {
 		c.object("interrupted", interrupted, "was signalled at %v, and its Job succeeded", interrupted.ours.term)
 	}

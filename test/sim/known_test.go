@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"slices"
-
 	fake "github.com/lastout/lastout/internal/fakeruntime"
 )
 
@@ -27,15 +25,6 @@ var knownDifferences = []excuse{
 				return tooLate && c.ours.struck(c.cause, f.member.stock.hookDone, crashes...)
 			}
 			return false
-		},
-	},
-	{
-		"restart without a record", "a daemon that could not write to its run directory leaves the next one no deadline and no hook to resume",
-		func(f finding) bool {
-			c := f.pod
-			return f.cut() != never && c.byKubelet && slices.ContainsFunc(c.ours.strikes, func(st strike) bool {
-				return slices.Contains(daemonStops, st.kind) && st.to >= c.cause && st.from <= f.cut() && c.ours.struck(c.cause, st.to, fullRunDir)
-			})
 		},
 	},
 	{

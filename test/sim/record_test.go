@@ -47,7 +47,10 @@ type podRecord struct {
 	// sandboxStop is when the pod first lost its network.
 	sandboxStop time.Duration
 	// up is when the kubelet had started, or restarted, all its containers.
-	up           time.Duration
+	up time.Duration
+	// givenUp is when the kubelet was through with stopping each instance whose postStart it saw fail.
+	givenUp map[string]time.Duration
+	// failedStarts counts those, but for any that ran on untouched and had its hook run to the end.
 	failedStarts int
 	// probeFailed says that the kubelet began a liveness kill.
 	probeFailed bool
@@ -58,9 +61,9 @@ type podRecord struct {
 
 // life is what one instance of a container saw. Each time is of the first such event.
 type life struct {
-	start, hook, hookDone, term, termRest, termAll, kill, exit, removed time.Duration
-	hooks, terms, termRests                                             int
-	code                                                                int32
+	start, postStartDone, hook, hookDone, term, termRest, termAll, kill, exit, removed time.Duration
+	hooks, terms, termRests                                                            int
+	code                                                                               int32
 }
 
 // strike is a time during which a fault was in force.
@@ -75,7 +78,8 @@ func newRecord() *record {
 
 func newLife() *life {
 	return &life{
-		start: never, hook: never, hookDone: never, term: never, termRest: never, termAll: never, kill: never, exit: never, removed: never,
+		start: never, postStartDone: never, hook: never, hookDone: never,
+		term: never, termRest: never, termAll: never, kill: never, exit: never, removed: never,
 	}
 }
 
@@ -83,7 +87,7 @@ func (rec *record) wentDown() bool { return rec.unitsStop != never }
 
 func (rec *record) pod(name string) *podRecord {
 	if rec.pods[name] == nil {
-		rec.pods[name] = &podRecord{instances: map[string][]*life{}, sandboxStop: never, up: never}
+		rec.pods[name] = &podRecord{instances: map[string][]*life{}, givenUp: map[string]time.Duration{}, sandboxStop: never, up: never}
 	}
 	return rec.pods[name]
 }
@@ -103,6 +107,13 @@ func (rec *record) read(events []fake.Event) {
 		}
 		if l := byID[e.ID]; l != nil {
 			l.note(e, at)
+		}
+	}
+	for _, p := range rec.pods {
+		for id, at := range p.givenUp {
+			if l := byID[id]; l.postStartDone >= l.touched() || l.touched() <= at {
+				p.failedStarts++
+			}
 		}
 	}
 }
@@ -126,6 +137,8 @@ func (l *life) note(e fake.Event, at time.Duration) {
 	switch e.Kind {
 	case fake.Start:
 		l.start = at
+	case fake.PostStartDone:
+		l.postStartDone = at
 	case fake.Hook:
 		l.hook, l.hooks = min(l.hook, at), l.hooks+1
 	case fake.HookDone:

@@ -113,13 +113,23 @@ func (r *run) start(p *pod) {
 	for {
 		err := r.SyncPod(p.manifest())
 		if errors.Is(err, kit.ErrPostStart) {
-			r.note(func(rec *record) { rec.pod(p.name).failedStarts++ })
+			r.noteFailedHook(p)
 		}
 		if err == nil && r.countRunning(p) == len(p.containers()) {
 			r.note(func(rec *record) { rec.pod(p.name).up = r.now() })
 			return
 		}
 		if !r.sleep(s) {
+			return
+		}
+	}
+}
+
+// noteFailedHook notes that the kubelet has given up on the instance that it started last.
+func (r *run) noteFailedHook(p *pod) {
+	for _, e := range slices.Backward(r.Runtime.Events()) {
+		if e.Pod == p.name && e.Kind == fake.Start {
+			r.note(func(rec *record) { rec.pod(p.name).givenUp[e.ID] = r.now() })
 			return
 		}
 	}

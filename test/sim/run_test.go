@@ -3,7 +3,6 @@ package sim
 import (
 	"context"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -174,11 +173,7 @@ func (r *run) watchReadiness() {
 // awaitCalm returns when the faults are over and nothing is under way, or when it
 // is clear that something is stuck.
 func (r *run) awaitCalm() {
-	patience := 100
-	if slices.ContainsFunc(r.faults, func(f fault) bool { return f.kind == fullRunDir }) {
-		patience = 400 // with no record of the fence, only its timer starts the kubelet again
-	}
-	for range patience {
+	for range 100 {
 		time.Sleep(3 * s)
 		events := r.Runtime.Events()
 		quiet := r.now()

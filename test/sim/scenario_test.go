@@ -201,9 +201,6 @@ func (sc scenario) outages() bool { return sc.has(daemonStops...) || sc.has(runt
 // cutsCalls reports whether any call to the runtime can be lost or late.
 func (sc scenario) cutsCalls() bool { return sc.has(callCutters...) }
 
-// amnesia is a stop of the daemon with nowhere to have saved: the next daemon knows no deadline.
-func (sc scenario) amnesia() bool { return sc.has(daemonStops...) && sc.has(fullRunDir) }
-
 func (sc scenario) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%v, exits reported after %v, gate %t\n", sc.flavor, sc.reportDelay, sc.gate)

@@ -61,6 +61,7 @@ func refuse(why string) error { return status.Error(codes.FailedPrecondition, wh
 
 func (i interceptor) stopContainer(ctx context.Context, call *gate.Call[*runtimeapi.StopContainerRequest, *runtimeapi.StopContainerResponse]) (resp *runtimeapi.StopContainerResponse, err error) {
 	req := call.Request
+	resp = new(runtimeapi.StopContainerResponse) // the answer, if the machine gives it
 	stop := decide.Call{Kind: decide.CallStop, Target: req.GetContainerId(), Timeout: time.Duration(min(req.GetTimeout(), 1<<31)) * time.Second}
 	err = i.ask(ctx, i.ownerOfInstance(ctx, stop.Target), stop, call.Hold, func(f decide.Forward) error {
 		if f.Timeout > 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/lastout/lastout/daemon/kube"
 	"github.com/lastout/lastout/internal/decide"
 	"github.com/lastout/lastout/oom"
+	"github.com/lastout/lastout/shutdown"
 )
 
 // runtimeWait bounds a call to the runtime that no deadline depends on.
@@ -37,6 +38,12 @@ func (w *worker) perform(effect decide.Effect) {
 		w.callers[e.Call].hold(e)
 	case decide.RunHook:
 		w.start(w.work, func(ctx context.Context) decide.Input { return w.runHook(ctx, e) })
+	case decide.PostStart:
+		w.start(w.Group, func(ctx context.Context) decide.Input {
+			w.awaitRuntime(ctx)
+			err := w.Runtime.RunHook(ctx, "", e.ID, shutdown.Hook{Kind: shutdown.HookExec, Command: e.Command})
+			return decide.PostStartEnded{ID: e.ID, Result: Result(err)}
+		})
 	case decide.Signal:
 		w.start(w.work, func(ctx context.Context) decide.Input { return w.signal(ctx, e) })
 	case decide.Spread:

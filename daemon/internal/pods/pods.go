@@ -162,9 +162,13 @@ func (e *Executor) States() map[string]State {
 	return states
 }
 
-// Stopping returns the pod whose running termination has this sandbox or instance.
+// Stopping returns the pod whose running termination has this sandbox or instance,
+// or that expects the kubelet to stop this instance for a start that was cut off.
 func (e *Executor) Stopping(id string) (uid string, ok bool) {
 	for uid, s := range e.States() {
+		if id != "" && s.CutStart == id {
+			return uid, true
+		}
 		if s.Stop == nil {
 			continue
 		}

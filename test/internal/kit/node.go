@@ -12,11 +12,13 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/lastout/lastout/daemon"
@@ -52,6 +54,8 @@ type Node struct {
 	// gate, control and metrics outlive the daemon, as sockets of systemd's do.
 	gate, control, metrics socket
 	stop                   func() error // nil while the daemon is down
+	// mirror is in systemd's descriptor store, which a boot empties.
+	mirror *os.File
 }
 
 // New returns a node whose daemon has not been started.
@@ -60,6 +64,11 @@ func New(opts Options) *Node {
 		Runtime: fakeruntime.New(opts.Runtime), API: newAPI(), opts: opts,
 		booted: time.Now().Add(-time.Hour), config: &configFile{text: opts.Config}, reload: make(chan struct{}),
 	}
+	fd, err := unix.MemfdCreate("mirror", unix.MFD_CLOEXEC)
+	if err != nil {
+		panic(err)
+	}
+	n.mirror = os.NewFile(uintptr(fd), "mirror")
 	dial := n.Runtime.Dial
 	if opts.Gate {
 		dial = n.gate.dial
@@ -87,7 +96,7 @@ func (n *Node) Start() {
 		Logind: n.Machine, Host: n.Machine, API: n.API, Notifier: notifier{ready},
 		Uptime:  func() time.Duration { return time.Since(n.booted) },
 		Control: n.control.open(), Metrics: n.metrics.open(), IsKubelet: func(net.Conn) bool { return true },
-		RunDir: n.RunDir(), StateDir: n.StateDir(),
+		RunDir: n.RunDir(), StateDir: n.StateDir(), Mirror: n.mirror,
 		ProcRoot: filepath.Join(n.opts.Dir, "proc"), CgroupRoot: filepath.Join(n.opts.Dir, "cgroup"),
 	}
 	if n.opts.Gate {
@@ -144,6 +153,7 @@ func (n *Node) Close() {
 	n.Kubelet.close()
 	n.Stop()
 	n.Runtime.Close()
+	_ = n.mirror.Close()
 }
 
 // Pod is a pod to run.

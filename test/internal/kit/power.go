@@ -1,6 +1,7 @@
 package kit
 
 import (
+	"errors"
 	"os"
 	"time"
 
@@ -40,5 +41,5 @@ func (n *Node) Boot() error {
 		m.want, m.stopping, m.proceed = false, false, nil
 	})
 	m.setFenced(false)
-	return os.RemoveAll(n.RunDir())
+	return errors.Join(os.RemoveAll(n.RunDir()), n.mirror.Truncate(0))
 }
