@@ -155,7 +155,8 @@ func (n *Node) advanceEviction(m *member) (over bool) {
 	r, uid := n.run, m.pod.UID
 	if !m.asked && !n.doing(Cordon) && !r.kubeletGone && m.settled.IsZero() {
 		m.asked = true
-		n.start(Do{Task: Task{Evict, uid}, Within: callLimit, For: min(m.pod.Grace, r.stage.Grace)})
+		// The kubelet kills when this grace is over, so a short budget must not shorten it.
+		n.start(Do{Task: Task{Evict, uid}, Within: callLimit, For: min(m.pod.Grace, n.conditions.Policy.WaveGrace(m.pod))})
 	}
 	if !m.told {
 		// The pod's machine is told once the kubelet has begun, or it is clear that it will not.

@@ -34,10 +34,13 @@ func TestDrains(t *testing.T) {
 	t.Run("deletion", func(t *testing.T) { besideStock(t, gateOn, drainsAtDeletion) })
 	t.Run("power-off", func(t *testing.T) {
 		besideStock(t, gateOn, func(e env) {
-			e.start(e.drainPods()...)
+			e.start(append(e.drainPods(), e.daprPod(), e.quittingPod())...)
 			e.powerOff("systemctl poweroff")
 			e.waitOff()
 			e.wantDrainActions()
+			// A stock node runs no hook, and signals both at once.
+			e.withLastout("daprd is signalled while the app sleeps", wantDaprdNotHeld)
+			e.improves("a hook that quits waits for its turn", wantQuittingHookDeferred)
 		})
 	})
 }
@@ -47,8 +50,7 @@ func drainsAtDeletion(e env) {
 		e.pod("skip").with("app", slowApp).with("kuma-sidecar", "", recordsDrains).annotate("lastout/skip-drain", "kuma-sidecar"),
 		e.consul("host"),
 		e.mesh("failing", slowApp), // its image has no pilot-agent
-		e.pod("dapr").with("app", "", sleepHook(15)).with("daprd", ""),
-		e.pod("quits").with("app", slowApp).with("cloud-sql-proxy", "", quittingHook))
+		e.daprPod(), e.quittingPod())
 	e.start(pods...)
 	e.begin()
 	for _, p := range pods {
@@ -63,10 +65,8 @@ func drainsAtDeletion(e env) {
 	})
 	e.run("no request goes to the host's network", func(e env) { e.wantCount(0, drainRequest, "host/consul-dataplane") })
 	e.improves("an action that fails changes no order", func(e env) { e.wantDrained("failing/app", "failing/istio-proxy") })
-	e.run("daprd is signalled while the app sleeps, as on a stock node", func(e env) {
-		e.wantAtLeast("daprd's signal to the app's", e.at("dapr/app", "term")-e.at("dapr/daprd", "term"), 0)
-	})
-	e.improves("a hook that quits waits for its turn", func(e env) { e.wantDrained("quits/app", "quits/cloud-sql-proxy") })
+	e.run("daprd is signalled while the app sleeps, as on a stock node", wantDaprdNotHeld)
+	e.improves("a hook that quits waits for its turn", wantQuittingHookDeferred)
 	e.withLastout("reports say how each action went", func(e env) {
 		for name, kind := range map[string]shutdown.EventKind{"http": shutdown.DrainDone, "failing": shutdown.DrainFailed} {
 			e.eventually("the report of "+name, func() error {
@@ -113,6 +113,18 @@ func (e env) wantDrainActions() {
 		e.improves(action.pod+": the sidecar outlives the app", func(e env) { e.wantDrained(app, sidecar) })
 	}
 }
+
+func (e env) daprPod() *pod { return e.pod("dapr").with("app", "", sleepHook(15)).with("daprd", "") }
+
+func wantDaprdNotHeld(e env) {
+	e.wantAtLeast("daprd's signal to the app's", e.at("dapr/app", "term")-e.at("dapr/daprd", "term"), 0)
+}
+
+func (e env) quittingPod() *pod {
+	return e.pod("quits").with("app", slowApp).with("cloud-sql-proxy", "", quittingHook)
+}
+
+func wantQuittingHookDeferred(e env) { e.wantDrained("quits/app", "quits/cloud-sql-proxy") }
 
 func recordsDrains(_ *pod, c *corev1.Container) {
 	c.Command, c.Args = []string{standIn}, slices.Insert(c.Args, 0, "sidecar")

@@ -71,6 +71,25 @@ func TestPowerOffWithEviction(t *testing.T) {
 	})
 }
 
+// TestEvictionWithShortNodeGrace evicts a pod that fits its own grace and not the node's.
+func TestEvictionWithShortNodeGrace(t *testing.T) {
+	long(t)
+	besideStock(t, gateOn, func(e env) {
+		e.logindDelay(siteDropIn, "600") // so that the deadline met is lastout's own
+		e.configure("node: {evict: true, grace: 20s}\n")
+		e.waitRunning(e.deployment(e.mesh("web", "drain=28")))
+		e.powerOff("systemctl poweroff")
+		e.waitOff()
+		e.run("nothing is killed", func(e env) { e.wantCount(1, "exit", "web/app", "web/istio-proxy") })
+		e.improves("the pod was evicted", func(e env) {
+			if !slices.ContainsFunc(e.pods("web"), func(p corev1.Pod) bool { return p.Spec.NodeName == "" }) {
+				e.Error("it has no replacement")
+			}
+		})
+		e.run("the lock is released in time", func(e env) { e.wantAtMost("request to release", e.released()-e.began(), 20+slack/2) })
+	})
+}
+
 // csiVolume runs the driver in internal/csidriver as a DaemonSet, and returns its pod and a claimed volume.
 func (e env) csiVolume() (*pod, corev1.Volume) {
 	e.pushProgram("csidriver")

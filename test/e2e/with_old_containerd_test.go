@@ -19,6 +19,21 @@ func TestOldContainerd(t *testing.T) {
 		e.needProduct()
 		deletionSurvives(e, killDaemon)
 	})
+	// A stop signal and a pod's network are read from the runtime's verbose status, which CRI leaves to each runtime.
+	t.Run("stop signal and drain actions", func(t *testing.T) {
+		besideStockOn(t, old, func(e env) {
+			pods := append(e.drainPods(), e.stopSignalPod())
+			e.start(pods...)
+			e.begin()
+			for _, p := range pods {
+				e.delete(p.Name)
+			}
+			e.await("exit", containersOf(pods...)...)
+			e.wantDrainActions()
+			e.run("a sidecar has its image's stop signal, once", wantOwnStopSignal)
+			e.improves("that sidecar is held", func(e env) { e.wantDrained("sigint/app", "sigint/istio-proxy") })
+		})
+	})
 	t.Run("nothing is lost", func(t *testing.T) { besideStockOn(t, old, nothingLostAtDeletion) })
 	t.Run("deletion", func(t *testing.T) { besideStockOn(t, old, deletion) })
 }

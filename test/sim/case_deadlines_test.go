@@ -17,13 +17,7 @@ func (c *podCase) mostGrace() time.Duration {
 }
 
 // deadline is the earliest that the pod's grace can be over.
-func (c *podCase) deadline() time.Duration {
-	if c.mayBeEvicted() {
-		// An eviction gives the pod what its wave has, in whole seconds.
-		return min(c.begin+c.grace(), c.waveEnd(0)-floor-s)
-	}
-	return c.begin + c.grace()
-}
+func (c *podCase) deadline() time.Duration { return c.begin + c.grace() }
 
 // shortened reports whether the stop may have been given less than the pod's own grace.
 func (c *podCase) shortened() bool { return c.deadline() < c.begin+c.p.grace }

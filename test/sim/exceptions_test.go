@@ -41,8 +41,8 @@ var exceptions = []excuse{
 			if f.cut() == never || f.pod.roomy() || f.cut() < f.pod.hurried()-floor-tick {
 				return false
 			}
-			// It cuts hooks. Only an eviction brings a kill forward.
-			return f.check == hookEnds || f.pod.mayBeEvicted() && f.pod.shortened()
+			// It cuts hooks, and brings no kill forward.
+			return f.check == hookEnds
 		},
 	},
 	{
