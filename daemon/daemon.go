@@ -14,6 +14,7 @@ import (
 	"github.com/lastout/lastout/daemon/config"
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/health"
+	"github.com/lastout/lastout/daemon/internal/condition"
 	"github.com/lastout/lastout/daemon/internal/facts"
 	"github.com/lastout/lastout/daemon/internal/handover"
 	"github.com/lastout/lastout/daemon/internal/history"
@@ -66,6 +67,9 @@ func Run(ctx context.Context, parts Parts) error {
 	d.serveGate() // first, since a start can take longer than a queued connection waits
 	d.start()
 	close(started)
+	if api, ok := d.API.(condition.API); ok {
+		condition.Start(ctx, d.life, api, d.Host, d.status)
+	}
 	closeServers := d.serve()
 	d.Notifier.Ready()
 	d.Log.Info("started", "version", d.Version, "mode", facts.Mode(d.facts.Facts()), "gate", d.Gate != nil)

@@ -36,11 +36,11 @@ metadata:
     app.kubernetes.io/name: lastout
     app.kubernetes.io/instance: "lastout"
 rules:
-  # Native sidecars, owners and priorities; the labels that select the node.
+  # Native sidecars, owners and priorities; the labels that select or pause the node.
   - apiGroups: [""]
     resources: [pods, nodes]
     verbs: [list, watch]
-  # Not ready, at shutdown.
+  # The node's condition LastoutEnforcing; not ready, at shutdown.
   - apiGroups: [""]
     resources: [pods/status, nodes/status]
     verbs: [patch]

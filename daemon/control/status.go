@@ -7,9 +7,11 @@ type Status struct {
 	Version string `json:"version"`
 	Node    string `json:"node"`
 	// Mode is "enforce", "observe" or "paused".
-	Mode    string `json:"mode"`
-	InPod   bool   `json:"inPod"`
-	Runtime string `json:"runtime"`
+	Mode string `json:"mode"`
+	// PausedBy has "command" after "lastout pause", and "label" while the node has lastout/paused=true.
+	PausedBy []string `json:"pausedBy,omitempty"`
+	InPod    bool     `json:"inPod"`
+	Runtime  string   `json:"runtime"`
 
 	NodeShutdown health.Feature `json:"nodeShutdown"`
 	PodDeletion  health.Feature `json:"podDeletion"`

@@ -30,9 +30,7 @@ func checkDaemon(f Facts, found findings) {
 		found.raise(daemonDown, "nothing is enforced: "+cause(f.DaemonErr),
 			"read `journalctl -u lastout`, then "+f.unit("restart"))
 	}
-	if f.Paused {
-		found.raise(paused, "lastout is paused and acts on nothing, also after a reboot", "run `lastout resume`")
-	}
+	checkPause(f, found)
 	if f.ClaimErr != nil {
 		found.raise(otherDaemon, "this daemon only stands by: "+cause(f.ClaimErr),
 			"run either the package or the chart on this node, not both")
@@ -52,6 +50,20 @@ func checkDaemon(f Facts, found findings) {
 	if f.InPod {
 		found.raise(inPod, "in a pod there is no gate, no recovery from a crash in mid-shutdown, and no cover for shutdowns that skip logind",
 			installOnHost)
+	}
+}
+
+func checkPause(f Facts, found findings) {
+	var by, remedies []string
+	if f.Paused {
+		by, remedies = append(by, "`lastout pause`"), append(remedies, "`lastout resume`")
+	}
+	if f.PausedByLabel {
+		by, remedies = append(by, "the node's label lastout/paused"), append(remedies, "`kubectl label node NODE lastout/paused-`")
+	}
+	if len(by) > 0 {
+		found.raise(paused, "lastout is paused by "+strings.Join(by, " and by ")+" and acts on nothing, also after a reboot",
+			"run "+strings.Join(remedies, " and "))
 	}
 }
 

@@ -19,7 +19,8 @@ type Facts struct {
 	ConfigErr error
 	// NeedsRestart lists changed keys that a reload cannot apply.
 	NeedsRestart []string
-	Paused       bool
+	// Paused is set by "lastout pause", and PausedByLabel by the node's label. Either pauses.
+	Paused, PausedByLabel bool
 	// InPod is set if the daemon runs in a pod rather than as a unit.
 	InPod bool
 	// ClaimErr says which other daemon acts on this node.
@@ -70,7 +71,7 @@ type Facts struct {
 func (f Facts) Verdict() decide.Verdict {
 	c := f.Config
 	facts := decide.Facts{
-		Paused: f.Paused, Standby: f.ClaimErr != nil, ObserveMode: c.Mode != config.Enforce,
+		Paused: f.Paused || f.PausedByLabel, Standby: f.ClaimErr != nil, ObserveMode: c.Mode != config.Enforce,
 		Switches: decide.Switches{
 			Node: c.Node.Enabled, Evict: c.Node.Evict, Pods: c.Pods.Enabled, OOM: c.OOM.Enabled,
 			Jobs: c.Jobs.Enabled, Essential: c.Essential.Enabled, Revive: c.Revive.Enabled,

@@ -38,6 +38,8 @@ func (c *connection) needs(evict bool) []access {
 		{Verb: "list", Resource: "pods", Selector: selector{c.onNode()}},
 		{Verb: "watch", Resource: "pods", Selector: selector{c.onNode()}},
 		{Verb: "patch", Resource: "pods", Subresource: "status"},
+		{Verb: "list", Resource: "nodes", Name: c.node},
+		{Verb: "watch", Resource: "nodes", Name: c.node},
 		{Verb: "patch", Resource: "nodes", Subresource: "status", Name: c.node},
 		{Verb: "create", Resource: "events"},
 	}

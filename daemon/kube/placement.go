@@ -19,6 +19,9 @@ type placed struct {
 	Spec     struct {
 		Template v1.PodTemplateSpec `json:"template"`
 	} `json:"spec"`
+	Status struct {
+		Conditions []v1.NodeCondition `json:"conditions"`
+	} `json:"status"`
 }
 
 // WatchNodeLabels reports this node's labels, at first and after each change to

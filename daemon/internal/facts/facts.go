@@ -79,9 +79,10 @@ type Source struct {
 	underway shutdown.Method
 }
 
-// New reads the config.
+// New reads the config, and the label as the last daemon saw it.
 func New(o Options) *Source {
 	s := &Source{Options: o, known: o.Fixed, started: o.Clock.Now(), surveySoon: make(chan struct{}, 1)}
+	s.known.PausedByLabel, _ = store.Salvage[bool](o.State, labelName, o.Log)
 	s.loadConfig()
 	return s
 }

@@ -9,7 +9,10 @@ import (
 	"github.com/lastout/lastout/daemon/internal/store"
 )
 
-const lastGoodName = "last-good-config"
+const (
+	lastGoodName = "last-good-config"
+	labelName    = "paused-by-label"
+)
 
 // ConfigSource is where the config comes from.
 type ConfigSource interface {
@@ -59,10 +62,31 @@ func (s *Source) loadConfig() {
 // SetPaused is the off switch.
 func (s *Source) SetPaused(paused bool) error {
 	s.edit(func(f *health.Facts) { f.Paused = paused })
-	s.settingsChanged()
-	s.Log.Warn("mode changed", "mode", Mode(s.Facts()))
+	s.pauseChanged()
 	// Last, so that the switch works on a full disk too, until the next restart.
 	return control.SetPaused(s.StateDir, paused)
+}
+
+// SetPausedByLabel notes whether the node has the label. It is stored, so that a
+// daemon which starts while the API server is away stays paused.
+func (s *Source) SetPausedByLabel(paused bool) {
+	var was bool
+	s.edit(func(f *health.Facts) { was, f.PausedByLabel = f.PausedByLabel, paused })
+	if paused == was {
+		return
+	}
+	s.pauseChanged()
+	if paused {
+		store.Save(s.State, labelName, true)
+	} else {
+		s.State.Remove(labelName)
+	}
+}
+
+func (s *Source) pauseChanged() {
+	s.settingsChanged()
+	f := s.Facts()
+	s.Log.Warn("mode changed", "mode", Mode(f), "pausedBy", PausedBy(f))
 }
 
 func (s *Source) settingsChanged() {
@@ -75,8 +99,19 @@ func (s *Source) settingsChanged() {
 
 // Mode is "enforce", "observe" or "paused".
 func Mode(f health.Facts) string {
-	if f.Paused {
+	if f.Paused || f.PausedByLabel {
 		return "paused"
 	}
 	return string(f.Config.Mode)
+}
+
+// PausedBy lists what has paused the daemon: "command", "label", both or neither.
+func PausedBy(f health.Facts) (by []string) {
+	if f.Paused {
+		by = append(by, "command")
+	}
+	if f.PausedByLabel {
+		by = append(by, "label")
+	}
+	return by
 }

@@ -38,7 +38,7 @@ func (r *Reporter) Known() control.Status {
 	f, rules := r.Facts.Now()
 	states := r.Executor.States()
 	s := control.Status{
-		Version: r.Version, Node: facts.NodeName(f), Mode: facts.Mode(f), InPod: f.InPod,
+		Version: r.Version, Node: facts.NodeName(f), Mode: facts.Mode(f), PausedBy: facts.PausedBy(f), InPod: f.InPod,
 		NodeShutdown: health.NodeShutdown(f), PodDeletion: health.PodDeletion(f), OOMScores: health.OOMScores(f), Jobs: health.Jobs(f),
 		Lock:         control.Lock{Held: f.Lock.Held, GrantedSeconds: f.Lock.Delay.Seconds(), NeededSeconds: f.Config.Node.Grace.Seconds()},
 		Pods:         r.countPods(rules, states),
@@ -63,6 +63,16 @@ func (r *Reporter) Known() control.Status {
 		if state.Stop != nil && !state.Stop.Guess {
 			s.Pods.Terminating++
 		}
+	}
+	return s
+}
+
+// Standing returns what the node's condition is drawn from.
+func (r *Reporter) Standing() decide.Standing {
+	f, rules := r.Facts.Now()
+	s := decide.Standing{Verdict: rules.Verdict, ShuttingDown: rules.Underway != "" || f.Lock.Preparing}
+	for _, p := range problems(f, r.Executor.States()) {
+		s.Problems = append(s.Problems, decide.Problem{Code: string(p.Code), Message: p.Message, Fault: p.Fault})
 	}
 	return s
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/lastout/lastout/daemon/config"
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/host"
+	"github.com/lastout/lastout/internal/decide"
 	"github.com/lastout/lastout/internal/render"
 )
 
@@ -98,12 +99,15 @@ func (a *app) recoverGate(cmd *cobra.Command) error {
 	if !state.Bypassed {
 		return nil
 	}
+	cfg, _ := loadOrDefault(config.Source{}) // the daemon starts with a corrupt config too
+	if err := probe.Disclaim(ctx, a.root, cfg, decide.ConditionBypassed); err != nil {
+		cmd.PrintErrln("The node's condition is left as it is:", render.Escape(err.Error()))
+	}
 	testCtx, cancel := context.WithTimeout(ctx, selfTestTime)
 	defer cancel()
 	if err := gate.SelfTest(testCtx, filepath.Join(a.root, state.RuntimeSocket)); err != nil {
 		return fmt.Errorf("the bypass stays: %w", err)
 	}
-	cfg, _ := loadOrDefault(config.Source{}) // the daemon starts with a corrupt config too
 	pods, err := probe.Unsettled(ctx, a.root, state.RuntimeSocket, cfg)
 	if err != nil {
 		return fmt.Errorf("the bypass stays: %w", err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -41,6 +42,9 @@ func (a *app) setPaused(cmd *cobra.Command, paused bool, done string) error {
 	case err != nil:
 		return err
 	default:
+		if status, err := a.client().Status(cmd.Context()); err == nil && !paused && slices.Contains(status.PausedBy, "label") {
+			done = "Still paused by the node's label, until `kubectl label node NODE lastout/paused-`.\n"
+		}
 		return say(cmd, done)
 	}
 	if err := control.SetPaused(a.stateDir, paused); errors.Is(err, fs.ErrPermission) {

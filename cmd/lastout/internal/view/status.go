@@ -19,7 +19,11 @@ const problemsInFull = 2
 // Status words what is enforced now.
 func Status(s control.Status, style render.Style) string {
 	var b strings.Builder
-	title := fmt.Sprintf("lastout %s on %s: mode %s, %s", s.Version, cmp.Or(s.Node, "this node"), s.Mode, cmp.Or(s.Runtime, "no runtime"))
+	mode := s.Mode
+	if len(s.PausedBy) > 0 {
+		mode += " by " + strings.Join(s.PausedBy, " and ")
+	}
+	title := fmt.Sprintf("lastout %s on %s: mode %s, %s", s.Version, cmp.Or(s.Node, "this node"), mode, cmp.Or(s.Runtime, "no runtime"))
 	if s.InPod {
 		title += ", in a pod"
 	}

@@ -11,11 +11,11 @@ kind: ClusterRole
 metadata:
   {{- include "lastout.clusterMetadata" . | nindent 2 }}
 rules:
-  # Native sidecars, owners and priorities; the labels that select the node.
+  # Native sidecars, owners and priorities; the labels that select or pause the node.
   - apiGroups: [""]
     resources: [pods, nodes]
     verbs: [list, watch]
-  # Not ready, at shutdown.
+  # The node's condition LastoutEnforcing; not ready, at shutdown.
   - apiGroups: [""]
     resources: [pods/status, nodes/status]
     verbs: [patch]

@@ -1,0 +1,105 @@
+// Package condition is the daemon's tie to its Node: it publishes the condition
+// LastoutEnforcing, and follows the label that pauses the daemon.
+package condition
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/lastout/lastout/daemon/internal/status"
+	"github.com/lastout/lastout/daemon/internal/work"
+	"github.com/lastout/lastout/daemon/kube"
+	"github.com/lastout/lastout/internal/decide"
+)
+
+const (
+	// stepEvery is also the least time between two writes.
+	stepEvery = 2 * time.Second
+	// leaveLimit is the longest that an API server which hangs can keep a stopped daemon.
+	leaveLimit = 2 * time.Second
+)
+
+// API is the API server. [kube.Client] is one.
+type API interface {
+	WatchNode(ctx context.Context, report func(kube.NodeState))
+	SetCondition(ctx context.Context, c kube.Condition, transition bool) error
+}
+
+// Host is systemd. It may also have the method Restarting of host.Host.
+type Host interface {
+	Stopping(context.Context) bool
+}
+
+type publisher struct {
+	api     API
+	host    Host
+	status  *status.Reporter
+	life    *work.Group
+	machine decide.Publisher
+	// seen is the Node's latest state, until the machine has been told of it.
+	seen atomic.Pointer[kube.NodeState]
+}
+
+// Start publishes until running ends, which it does when the daemon is told to stop.
+// The label is followed for all of the daemon's life.
+func Start(running context.Context, life *work.Group, api API, host Host, r *status.Reporter) {
+	p := &publisher{api: api, host: host, status: r, life: life}
+	life.Go(func() {
+		api.WatchNode(life, func(node kube.NodeState) {
+			p.seen.Store(&node)
+			if node.Name != "" {
+				r.Facts.SetPausedByLabel(node.Paused)
+			}
+		})
+	})
+	// The condition is that of the daemon that acts, and not of one that stands by.
+	if r.Facts.Fixed.ClaimErr == nil {
+		life.Go(func() { p.run(running) })
+	}
+}
+
+func (p *publisher) run(running context.Context) {
+	clock := p.status.Facts.Clock
+	for work.Sleep(running, stepEvery) {
+		p.catchUp()
+		if c, write := p.machine.Step(clock.Now(), p.status.Standing()); write {
+			err := p.write(running, c)
+			p.machine.Wrote(clock.Now(), c, err)
+		}
+	}
+	p.leave()
+}
+
+func (p *publisher) catchUp() {
+	if node := p.seen.Swap(nil); node != nil {
+		p.machine.Saw(node.Name, decide.Condition(node.Condition))
+	}
+}
+
+// leave runs beside the handover.
+func (p *publisher) leave() {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.life), leaveLimit)
+	defer cancel()
+	p.catchUp()
+	unit, canTell := p.host.(interface{ Restarting(context.Context) bool })
+	restarting := canTell && !p.status.Facts.Fixed.InPod && unit.Restarting(ctx)
+	goingDown := !restarting && p.host.Stopping(ctx)
+	if goingDown {
+		defer context.AfterFunc(p.life, cancel)() // a power-off waits for no write
+	}
+	if c, write := p.machine.Leave(restarting, goingDown); write {
+		_ = p.write(ctx, c) // nobody is left to try again
+	}
+}
+
+func (p *publisher) write(ctx context.Context, c decide.Condition) error {
+	shown, log := p.machine.Shown(), p.status.Facts.Log
+	err := p.api.SetCondition(ctx, kube.Condition(c), shown.Reason == "" || shown.Enforcing != c.Enforcing)
+	if err != nil {
+		log.Warn("the node's condition was not written", "reason", c.Reason, "error", err)
+	} else if c.Reason != shown.Reason {
+		log.Info("node condition changed", "enforcing", c.Enforcing, "reason", c.Reason)
+	}
+	return err
+}
