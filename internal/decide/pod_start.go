@@ -95,10 +95,16 @@ func (p *Pod) resumeStart() {
 // holdForStart takes a call with which the kubelet gives up on a cut start.
 func (p *Pod) holdForStart(in Call) bool {
 	s := p.cutStart
-	if s == nil || s.ID != in.Target || !p.reactionDue() || in.Kind != CallExec && (in.Kind != CallStop || in.Timeout <= 0) {
+	if s == nil || s.ID != in.Target {
 		return false
 	}
-	s.held, s.stopAsked = append(s.held, in), in.Kind == CallStop
+	// If the grace ran out while no daemon was there, both calls have queued, and the stop may come first.
+	hook := in.Kind == CallExec && (p.reactionDue() || len(s.held) > 0)
+	stop := in.Kind == CallStop && in.Timeout > 0 && p.reactionDue()
+	if !hook && !stop {
+		return false
+	}
+	s.held, s.stopAsked = append(s.held, in), s.stopAsked || stop
 	p.do(Hold{in.ID, never}) // a postStart hook has no time limit
 	return true
 }

@@ -23,8 +23,9 @@ func (c *podCase) compareStart() {
 	}
 }
 
-// startPutOff reports whether calls that queued for a restarting daemon took the
-// pod's start into a power-off or another fault, which it was ahead of on stock.
+// startPutOff reports whether calls that queued for a restarting daemon, and a postStart
+// hook that a crash had it repeat, took the pod's start into a power-off or another
+// fault, which it was ahead of on stock.
 func (c *podCase) startPutOff() bool {
 	up := c.podStock.up
 	return slices.ContainsFunc(c.ours.strikes, func(st strike) bool {
@@ -32,6 +33,11 @@ func (c *podCase) startPutOff() bool {
 			return false
 		}
 		later := up + st.to - max(st.from, c.p.at) + s
+		for _, m := range c.members {
+			if m.ours.start <= st.from && st.from < m.ours.postStartDone && slices.Contains(crashes, st.kind) {
+				later += m.PostStartTakes
+			}
+		}
 		return c.power != staysOn && later >= c.powerAt || c.ours.struck(st.to, later, runtimeErrors, runtimeRestart, kubeletRestart)
 	})
 }

@@ -14,14 +14,13 @@ func TestEachKnownDifferenceStillShows(t *testing.T) {
 	unseen.gate, unseen.flavor = false, fake.CRIO
 	down := onePod(deletion, direct, []fault{{kind: crash, at: s, lasts: 5 * s}}, deaf("app").exec(2*s))
 	down.powerAt = 4 * s
-	forgetful := onePod(deletion, staysOn, []fault{{kind: fullRunDir, lasts: 20 * s}, {kind: crash, at: 1500 * ms, lasts: 4 * s}},
-		drains("app", 600*ms), deaf("logs"), deaf("proxy").exec(3*s).asNative())
-	forgetful.pods[0].at = s
+	killed := onePod(deletion, fenced, []fault{{kind: crash, at: 2 * s, lasts: 9 * s}}, drains("app", s).behindShell())
+	killed.flavor, killed.powerAt = fake.CRIO, 3*s
 	examples := map[string]scenario{
-		"crash cuts a start":                   slowStart(crash),
-		"crash meets a power-off or an outage": down,
-		"restart without a record":             forgetful,
-		"CRI-O's kill is out of sight":         unseen,
+		"crash in postStart before an httpGet hook":  slowStart(crash).with(func(_ *scenario, p *pod) { p.tiers[0][0] = p.tiers[0][0].gets() }),
+		"crash puts a hook off until the power goes": down,
+		"crash meets the runtime's kill":             killed,
+		"CRI-O's kill is out of sight":               unseen,
 	}
 	for _, known := range knownDifferences {
 		t.Run(known.name, func(t *testing.T) {

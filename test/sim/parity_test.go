@@ -32,6 +32,7 @@ func TestNoWorseThanStock(t *testing.T) {
 		"an app is behind a shell":            onePod(nothing, fenced, nil, quick.behindShell()),
 		"a Job's sidecar fails by itself":     failingSidecar,
 		"a planned restart meets a start":     slowStart(plannedRestart),
+		"a crash meets a start":               slowStart(crash),
 		"the cordon's file cannot be saved":   unsavedCordon,
 		"an app has a hook at a power-off":    onePod(nothing, fenced, nil, drains("app", 7*s).sleeps(5*s)),
 		"a crash delays a signal":             onePod(nothing, fenced, []fault{{kind: crashInAction, lasts: 5 * s, n: 1}}, drains("app", 7*s)),
