@@ -39,7 +39,7 @@ func TestCrashInPostStart(t *testing.T) {
 		e.cue("release", hooked...)
 		e.await("hookdone", hooked...)
 		e.waitRunning(pods...)
-		e.sh("sleep 15") // past the sleep hook and the kubelet's back-off
+		e.product("sleep 15") // past the sleep hook and the kubelet's back-off
 		e.waitRunning(pods...)
 		e.wantUntouched(containersOf(pods...)...)
 		e.wantCount(runs, "hook", hooked...)

@@ -88,7 +88,9 @@ func TestGateEnableSparesPod(t *testing.T) {
 	long(t)
 	besideStock(t, gateOff, func(e env) {
 		const label = "e2e.test/pool"
-		p := e.pod("trainer").with("app", "")
+		// The kubelet stops a rejected pod and, at the same moment, kills what is in its cgroup. Behind a shell the
+		// app has no signal whichever comes first, so that race cannot decide the comparison.
+		p := e.pod("trainer").with("app", "", script("PROBE; exit"))
 		p.Spec.NodeSelector, p.Spec.RestartPolicy = map[string]string{label: "retired"}, never
 		e.kubectl("label", "--overwrite", "node", vm.NodeName, label+"=retired")
 		e.start(p)
@@ -113,11 +115,11 @@ func TestGateEnableSparesPod(t *testing.T) {
 				e.sh("lastout gate enable --force")
 				shared.gate = gateOn
 			}
-			e.await("term", "trainer/app")
 			e.eventually("the pod to fail", func() error {
 				status := e.onlyPod("trainer").Status
 				return unless(status.Phase == corev1.PodFailed && status.Reason == "NodeAffinity", "it is %s (%s)", status.Phase, status.Reason)
 			})
+			e.waitNoProbes()
 		})
 	})
 }

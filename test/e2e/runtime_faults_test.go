@@ -54,12 +54,7 @@ func TestBackedUpRuntime(t *testing.T) {
 			for _, p := range pods {
 				e.delete(p.Name)
 			}
-			// The API hears of the exits minutes late, so the node itself is asked.
-			e.eventually("the containers to end", func() error {
-				time.Sleep(2 * time.Second) // asking takes the node's time
-				left := e.sh("pgrep -cf '^/probe " + e.ns + "/' || true")
-				return unless(left == "0", "%s still run", left)
-			})
+			e.waitNoProbes() // the API hears of the exits minutes late
 			e.run("each container has its signal", func(e env) { e.wantCount(1, "term", containersOf(pods...)...) })
 		})
 	})
@@ -85,4 +80,16 @@ func (e env) startCrowd() []*pod {
 	}
 	e.start(pods...)
 	return pods
+}
+
+// waitNoProbes waits until none of the test's containers has a process on the node.
+func (e env) waitNoProbes() {
+	e.Helper()
+	e.eventually("the containers to end", func() error {
+		left := e.sh("pgrep -cf '^/probe " + e.ns + "/' || true")
+		if left != "0" {
+			time.Sleep(2 * time.Second) // asking takes the node's time
+		}
+		return unless(left == "0", "%s still run", left)
+	})
 }
