@@ -16,7 +16,7 @@ const (
 )
 
 // Exec has systemd run a command on the host, after any earlier one has ended,
-// and waits for it. Its output goes to the host's file output. The command is no
+// and waits for it. It fails if the command does. Its output goes to the host's file output. The command is no
 // child of this process, and carries on if ctx ends or the caller is killed.
 func (h *Host) Exec(ctx context.Context, output string, command []string) error {
 	var literal []string
@@ -24,7 +24,9 @@ func (h *Host) Exec(ctx context.Context, output string, command []string) error 
 		literal = append(literal, strings.ReplaceAll(word, "$", "$$"))
 	}
 	properties := []sd.Property{
-		sd.PropDescription("Change to this node by lastout's chart"), sd.PropType("oneshot"), sd.PropExecStart(literal, true),
+		sd.PropDescription("Change to this node by lastout's chart"), sd.PropType("oneshot"),
+		// go-systemd calls this flag uncleanIsFailure, but systemd reads it as "ignore failure".
+		sd.PropExecStart(literal, false),
 		{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")},
 		{Name: "TimeoutStartUSec", Value: dbus.MakeVariant(uint64(execLimit.Microseconds()))},
 		{Name: "StandardOutputFile", Value: dbus.MakeVariant(output)},

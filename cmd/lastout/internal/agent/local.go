@@ -26,7 +26,9 @@ func Install(ctx context.Context, h *host.Host, s daemon.Settings, dir string, o
 	}
 	cfg, err := s.Source.Parse(text)
 	if err != nil {
-		return fmt.Errorf("%w\nthe chart's config is invalid; nothing was changed", err)
+		// The pod's status gets only the last line of the output.
+		mistakes := strings.NewReplacer(s.Source.Path()+": ", "", "\n", "; ").Replace(err.Error())
+		return fmt.Errorf("the chart's config is invalid, so nothing was changed: %s", mistakes)
 	}
 	testCtx, cancel := context.WithTimeout(ctx, selfTestTime)
 	defer cancel()
