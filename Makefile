@@ -20,7 +20,7 @@ RELEASE := d851541
 RELEASE_DEB := bin/release/lastout_$(RELEASE)_amd64.deb
 RELEASE_RPM := bin/release/lastout-$(RELEASE).x86_64.rpm
 
-.PHONY: build test demo bench fuzz e2e e2e-full e2e-bench deb release-deb packages image push manifest clean remove-packages FORCE
+.PHONY: build test demo bench fuzz e2e e2e-full e2e-rollout e2e-bench deb release-deb packages image push manifest clean remove-packages FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -47,9 +47,13 @@ fuzz:
 e2e: deb release-deb
 	go test -tags e2e -count=1 -v -timeout 1h $(TESTFLAGS) ./test/e2e/
 
-e2e-full: deb $(RELEASE_RPM) release-deb rpm-amd64 dist/lastout-image-amd64.tar
+e2e-full: e2e-rollout deb $(RELEASE_RPM) release-deb rpm-amd64 dist/lastout-image-amd64.tar
 	LASTOUT_E2E_FULL=1 LASTOUT_SIM_RUNS=10000 go test -C test/sim -count=1 -timeout 1h $(TESTFLAGS)
 	LASTOUT_E2E_FULL=1 go test -tags e2e -count=1 -v -timeout 5h $(TESTFLAGS) ./test/e2e/
+
+e2e-rollout:
+	PATH=$$PATH:$${LASTOUT_E2E_CACHE:-/var/tmp/lastout-e2e}/tools/k8s/bin \
+		go test -tags e2e -count=1 -v -timeout 20m -run TestRollout $(TESTFLAGS) ./cmd/lastout/internal/agent
 
 e2e-bench: deb
 	go test -tags e2e -v -timeout 1h -run '^$$' -bench . $(TESTFLAGS) ./test/e2e/

@@ -76,6 +76,27 @@ rules:
     resourceNames: [lastout]
     verbs: [list, watch]
 ---
+# Source: lastout/templates/turns.yaml
+# A pod restarts its kubelet only while it holds one of these Leases. In-pod mode
+# needs them too, to take out a gate that an earlier release has put in.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: "kube-system"
+  name: lastout-turns
+  labels:
+    app.kubernetes.io/name: lastout
+    app.kubernetes.io/instance: "lastout"
+rules:
+  # RBAC cannot limit these two by name. The policy below limits create.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["lastout-turn-0"]
+    verbs: [update]
+---
 # Source: lastout/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -90,6 +111,19 @@ subjects:
   - {kind: ServiceAccount, namespace: "kube-system", name: lastout}
 
 ---
+# Source: lastout/templates/turns.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: "kube-system"
+  name: lastout-turns
+  labels:
+    app.kubernetes.io/name: lastout
+    app.kubernetes.io/instance: "lastout"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lastout-turns}
+subjects:
+  - {kind: ServiceAccount, namespace: "kube-system", name: lastout}
+---
 # Source: lastout/templates/daemonset.yaml
 apiVersion: apps/v1
 kind: DaemonSet
@@ -99,6 +133,9 @@ metadata:
   labels:
     app.kubernetes.io/name: lastout
     app.kubernetes.io/instance: "lastout"
+  # The pods watch this, so a change applies without replacing them.
+  annotations:
+    lastout/max-restarting: "1"
 spec:
   selector:
     matchLabels:
@@ -149,6 +186,10 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: LASTOUT_POD_UID
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            - name: LASTOUT_POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: LASTOUT_POD_REVISION
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['controller-revision-hash']"}}
           ports:
             - name: metrics
               containerPort: 9754
@@ -281,6 +322,57 @@ spec:
       message: lastout's events must come from its own node, and be about that node, a pod or a pod's controller
       reason: Forbidden
 ---
+# Source: lastout/templates/turns.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lastout-turns
+  labels:
+    app.kubernetes.io/name: lastout
+    app.kubernetes.io/instance: "lastout"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # The API server then spends nothing on the nodes' heartbeats, which are Leases too.
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "kube-system"}
+    resourceRules:
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [leases]
+  matchConditions:
+    - name: is-lastout
+      expression: request.userInfo.username == "system:serviceaccount:kube-system:lastout"
+  variables:
+    - name: node
+      expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"][?0].orValue("")
+    - name: holder
+      expression: object.?spec.?holderIdentity.orValue("")
+    - name: failure
+      expression: >-
+        ["failed-node", "failed-change", "failure"].map(key, object.metadata.?annotations[?"lastout/" + key].orValue(""))
+    - name: oldFailure
+      expression: >-
+        ["failed-node", "failed-change", "failure"].map(key, oldObject == null ? "" : oldObject.metadata.?annotations[?"lastout/" + key].orValue(""))
+  validations:
+    - expression: variables.node != ""
+      message: lastout's token must belong to a pod on a node
+      reason: Forbidden
+    - expression: "object.metadata.name in [\"lastout-turn-0\"]"
+      message: lastout may write only the Leases of its turns
+      reason: Forbidden
+    - expression: >-
+        variables.holder == variables.node ||
+        variables.holder == "" && oldObject != null && oldObject.?spec.?holderIdentity.orValue("") == variables.node
+      message: lastout may take a turn only for its own node, and give back only its own
+      reason: Forbidden
+    - expression: >-
+        variables.failure == variables.oldFailure || variables.failure[0] == variables.node ||
+        variables.failure == ["", "", ""] && variables.oldFailure[0] == variables.node
+      message: lastout may report or clear only its own node's failure
+      reason: Forbidden
+---
 # Source: lastout/templates/policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -291,4 +383,17 @@ metadata:
     app.kubernetes.io/instance: "lastout"
 spec:
   policyName: lastout
+  validationActions: [Deny]
+
+---
+# Source: lastout/templates/turns.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lastout-turns
+  labels:
+    app.kubernetes.io/name: lastout
+    app.kubernetes.io/instance: "lastout"
+spec:
+  policyName: lastout-turns
   validationActions: [Deny]

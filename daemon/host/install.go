@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lastout/lastout/daemon/host/internal/gatefiles"
 	"github.com/lastout/lastout/daemon/host/internal/unitfile"
 	"github.com/lastout/lastout/internal/rootfs"
 )
@@ -44,6 +45,10 @@ func (h *Host) Installation() Installation {
 	}
 	return found
 }
+
+// KubeletGated reports whether the kubelet is set to use the gate. Like
+// [Host.Installation], it works from inside the chart's pod.
+func (h *Host) KubeletGated() bool { return h.root.Exists(gatefiles.KubeletDropIn) }
 
 // InstallOptions say what [Host.Install] installs.
 type InstallOptions struct {

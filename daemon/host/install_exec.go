@@ -16,8 +16,9 @@ const (
 )
 
 // Exec has systemd run a command on the host, after any earlier one has ended,
-// and waits for it. It fails if the command does. Its output goes to the host's file output. The command is no
-// child of this process, and carries on if ctx ends or the caller is killed.
+// and waits for it. It fails if the command does. Its output goes to the host's
+// file output. The command is no child of this process, and carries on if ctx ends
+// or the caller is killed.
 func (h *Host) Exec(ctx context.Context, output string, command []string) error {
 	var literal []string
 	for _, word := range command {

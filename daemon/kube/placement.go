@@ -20,7 +20,8 @@ type placed struct {
 		Template v1.PodTemplateSpec `json:"template"`
 	} `json:"spec"`
 	Status struct {
-		Conditions []v1.NodeCondition `json:"conditions"`
+		Conditions             []v1.NodeCondition `json:"conditions"`
+		DesiredNumberScheduled int                `json:"desiredNumberScheduled"`
 	} `json:"status"`
 }
 

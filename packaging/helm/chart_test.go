@@ -159,6 +159,14 @@ func TestGateModeNeedsNoMorePrivilege(t *testing.T) {
 	}
 }
 
+func TestRenderedOutputIsSafeToApply(t *testing.T) {
+	for name := range render(t, everything) {
+		if strings.HasPrefix(name, "Job/") {
+			t.Errorf("applying the output would run %s", name)
+		}
+	}
+}
+
 func TestBadValuesAreRefused(t *testing.T) {
 	for values, want := range map[string]string{
 		"gate.enable=true":      "enable",
@@ -166,6 +174,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"gate.hostDir=/opt/../": "hostDir",
 		"gate.nodeLabel=a b":    "nodeLabel",
 		"config.nodeName=one":   "nodeName",
+		"gate.maxRestarting=0":  "maxRestarting",
 		"port=0":                "port",
 	} {
 		if out, err := helm(t, "template", "lastout", "./lastout", "--set="+values); err == nil || !strings.Contains(out, want) {

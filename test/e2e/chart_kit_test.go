@@ -7,9 +7,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lastout/lastout/test/e2e/internal/vm"
 )
 
 const chartNamespace = "kube-system"
@@ -53,7 +56,31 @@ func (e env) helmUninstall() {
 	_, err := e.node.Helm("uninstall", "-n", chartNamespace, "lastout")
 	e.must(err)
 	shared.gate = gateOff
+	// The hook has done this before Helm deleted anything.
+	e.wantDirect()
 	e.eventually("the chart's pod to go", func() error { return unless(len(e.agents()) == 0, "it is still there") })
+	e.eventually("the chart's Leases and Job to go", func() error {
+		left := e.kubectl("-n", chartNamespace, "get", "leases,jobs", "-o", "name")
+		return unless(!strings.Contains(left, "lastout"), "there are: %s", left)
+	})
+	if status := e.kubectl("get", "node", vm.NodeName, "-o", `jsonpath={.status.conditions[?(@.type=="LastoutEnforcing")].status}`); status == "True" {
+		e.Error("the node still claims that lastout is enforcing")
+	}
+}
+
+// says returns a check that a pod's own condition has this reason, and this text in its message.
+func says(reason, text string) func(corev1.Pod) bool {
+	return func(p corev1.Pod) bool {
+		return slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == "LastoutSetUp" && c.Reason == reason && strings.Contains(c.Message, text)
+		})
+	}
+}
+
+// turn returns who has the turn to restart a kubelet, and which node has failed in it, as HOLDER/FAILED.
+func (e env) turn() string {
+	e.Helper()
+	return e.kubectl("-n", chartNamespace, "get", "lease", "lastout-turn-0", "-o", "jsonpath={.spec.holderIdentity}/{.metadata.annotations.lastout/failed-node}")
 }
 
 func (e env) agents() []corev1.Pod {
@@ -89,7 +116,7 @@ func (e env) waitAgentLog(pod, text string) {
 func (e env) logAgentOnFailure() {
 	e.Cleanup(func() {
 		if e.Failed() && e.node.On() {
-			log, err := e.node.Run("tail -n 60 /var/log/pods/" + chartNamespace + "_lastout-*/lastout/*.log")
+			log, err := e.node.Run("tail -n 60 /var/log/pods/" + chartNamespace + "_lastout-*/*/*.log")
 			e.Logf("the chart's pods logged (error: %v):\n%s", err, log)
 		}
 	})

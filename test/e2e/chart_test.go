@@ -106,12 +106,19 @@ func TestChartGate(t *testing.T) {
 		})
 		e.must(e.node.Ready())
 	})
-	e.run("so does one whose daemon fails on the host", func(e env) {
+	e.run("a bad config stops the rollout, and the pod's status says why", func(e env) {
+		e.helmUpgrade("gate.enabled=true,config.mood=observe")
+		agent = e.waitAgent("to name the key", agent, says("Failed", `"mood": unknown key`))
+		if turn := e.turn(); turn != "/"+vm.NodeName {
+			e.Errorf("the turn is %q, want it given back with this node's failure", turn)
+		}
+	})
+	e.run("a daemon that fails on the host is rolled back", func(e env) {
 		const dropIns = "/run/systemd/system/lastout.service.d"
 		e.write(dropIns+"/broken.conf", "[Service]\nExecStart=\nExecStart=/bin/false\n")
 		e.helmUpgrade("gate.enabled=true")
 		agent = e.waitAgent("to be replaced", agent, func(corev1.Pod) bool { return true })
-		e.waitAgentLog(agent, "rolled back")
+		e.waitAgent("to give the reason", "", says("Failed", "rolled back"))
 		e.sh("rm -r " + dropIns)
 		e.waitStatus("the pod to stand in", func(s status) bool { return s.NodeShutdown.Enforced && s.has("in-pod", "") })
 		if ready(e.agents()[0]) {
@@ -126,6 +133,9 @@ func TestChartGate(t *testing.T) {
 		agent = e.waitAgent("to be replaced", agent, ready)
 	}
 	replace(e)
+	if turn := e.turn(); turn != "/" {
+		t.Errorf("the turn is %q, want it given back and the failure cleared", turn)
+	}
 	shared.gate = gateOn
 	e.waitEnforced()
 	kubelet, daemon := e.kubeletPID(), e.daemonPID()
@@ -139,6 +149,15 @@ func TestChartGate(t *testing.T) {
 	})
 	e.await("start", "delete/app", "delete/istio-proxy", "drain/app", "drain/istio-proxy")
 	e.run("a deletion is ordered", func(e env) { e.wantOrderResumes("delete", kubelet) })
+	e.run("an upgrade to a bad config is not Ready, and changes nothing", func(e env) {
+		daemon := e.daemonPID()
+		e.helmUpgrade("gate.enabled=true,config.node.grace=soon")
+		agent = e.waitAgent("to name the key", agent, says("Failed", "node.grace"))
+		if ready(e.agents()[0]) {
+			e.Error("the pod is Ready")
+		}
+		e.wantSame("the daemon", daemon, e.daemonPID())
+	})
 	e.run("an upgrade during a drain loses nothing", func(e env) {
 		e.delete("drain")
 		e.await("term", "drain/app")

@@ -20,6 +20,8 @@ gate:
   # Where the default is not, as on Container-Optimized OS, it is
   # /home/kubernetes/bin/lastout.
   hostDir: /opt/lastout
+  # How many kubelets may restart at once, 1 to 100, as the gate comes or goes.
+  maxRestarting: 1
 
 host:
   # The directory of the runtime's socket: /run/crio for CRI-O, and
@@ -47,6 +49,12 @@ resources:
     memory: 64Mi
 
 podAnnotations: {}
+
+# Those of the Job that helm uninstall runs. Tolerating everything would let it
+# land on a node that is down.
+uninstallTolerations:
+  - {key: CriticalAddonsOnly, operator: Exists}
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
 
 # The first two need the Prometheus Operator.
 podMonitor:

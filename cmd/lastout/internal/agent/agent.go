@@ -1,6 +1,6 @@
 // Package agent is what the chart's pod runs. It runs the daemon in the pod or,
 // in gate mode, keeps it installed on the host, and it restores the node when the
-// chart goes.
+// chart goes. A change that restarts the kubelet waits for the node's turn.
 //
 // The pod mounts none of the paths that an installation writes. It has systemd
 // run a copy of its own binary on the host instead, which also proves that the
@@ -17,6 +17,7 @@ import (
 
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/host"
+	"github.com/lastout/lastout/internal/rollout"
 )
 
 const (
@@ -28,6 +29,8 @@ const (
 // node is the host, as the pod acts on it.
 type node interface {
 	Installation() host.Installation
+	// KubeletGated reports whether the kubelet is set to use the gate.
+	KubeletGated() bool
 	// Install installs or updates the daemon and enables the gate.
 	Install(context.Context) error
 	// Restore undoes Install and keeps the state. Remove leaves nothing.
@@ -42,6 +45,7 @@ type agent struct {
 	log       *slog.Logger
 	node      node
 	placement *placement
+	pacer     *pacer
 	serve     func(context.Context) error
 	status    func(context.Context) (control.Status, error)
 
@@ -55,12 +59,12 @@ type agent struct {
 
 // state is what the probes need to know.
 type state struct {
-	gate, inPod bool
-	// err is why the node is not as the chart asks.
-	err error
+	gate, inPod, uninstalling bool
+	// err is why the node is not as the chart asks, and turnErr why it still has its turn.
+	err, turnErr error
 }
 
-var errPending = errors.New("the node is not set up yet")
+var errPending = pending{rollout.Waiting, "the node is not set up yet"}
 
 // inPodDaemon is the daemon, running in this process.
 type inPodDaemon struct {
@@ -95,7 +99,7 @@ func (a *agent) keep(ctx context.Context) error {
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(tick):
+		case <-time.After(a.pacer.timing.tick):
 		case <-ended:
 			// The daemon could not start, or it was waiting for another daemon that has now
 			// gone. A new container starts it again.
@@ -107,9 +111,11 @@ func (a *agent) keep(ctx context.Context) error {
 
 func (a *agent) reconcile(ctx context.Context) {
 	found, s := a.node.Installation(), a.get()
-	gate := a.placement.wantsGate(found.Dir != "")
-	if gate != s.gate {
-		s.gate, s.err, a.due, a.backoff = gate, errPending, time.Time{}, 0
+	chart, _, _, _ := a.placement.current()
+	gate := a.placement.wantsGate(found.Dir != "") && !chart.Uninstalling
+	if gate != s.gate || chart.Uninstalling != s.uninstalling {
+		s = state{gate: gate, inPod: s.inPod, uninstalling: chart.Uninstalling, err: errPending}
+		a.due, a.backoff, a.pacer.refusal = time.Time{}, 0, nil
 		a.set(s)
 	}
 	switch {
@@ -119,12 +125,12 @@ func (a *agent) reconcile(ctx context.Context) {
 				a.due, a.backoff = time.Now().Add(firstRetry), 0
 			}
 		}
-		s.err = a.attempt(ctx, s.err, "install on the host", a.node.Install)
+		s.err = a.attempt(ctx, s.err, change{what: "install on the host", do: a.node.Install})
 	case found.Dir != "":
 		if s.err == nil {
 			a.due = time.Time{}
 		}
-		s.err = a.attempt(ctx, s.err, "remove the chart's daemon from the host", a.node.Restore)
+		s.err = a.attempt(ctx, s.err, change{what: "remove the chart's daemon from the host", do: a.node.Restore, removes: true})
 	case gate:
 		err := fmt.Errorf("%s is not the chart's, so the chart installs nothing here; remove either the package or the chart", found.Foreign)
 		if s.err == nil || s.err.Error() != err.Error() {
@@ -134,29 +140,53 @@ func (a *agent) reconcile(ctx context.Context) {
 	default:
 		s.err = nil
 	}
-	// With no daemon on the host, even because the install failed, one runs in the pod.
-	if a.node.Installation().Dir == "" && ctx.Err() == nil {
+	switch {
+	case s.uninstalling:
+		// The daemon stops while the service account can still mark the node as not enforcing.
+		a.stopInPod()
+	case a.node.Installation().Dir == "" && ctx.Err() == nil:
+		// With no daemon on the host, even because the install waits or has failed, one runs in the pod.
 		a.startInPod(ctx)
 	}
-	s.inPod = a.inPod != nil
+	// A failure must reach the other nodes even if this pod is stopping.
+	s.inPod, s.turnErr = a.inPod != nil, a.pacer.finish(context.WithoutCancel(ctx))
 	a.set(s)
 }
 
-// attempt changes the host if that is due, and otherwise returns last.
-func (a *agent) attempt(ctx context.Context, last error, what string, change func(context.Context) error) error {
+// change is a change to the host. what completes "cannot ...".
+type change struct {
+	what    string
+	do      func(context.Context) error
+	removes bool
+}
+
+// attempt changes the host if that is due and need not wait for a turn. Until it is due, it returns last.
+func (a *agent) attempt(ctx context.Context, last error, c change) error {
 	if time.Now().Before(a.due) {
 		return last
 	}
+	restarts := a.node.KubeletGated() == c.removes
+	if err := a.pacer.begin(ctx, c.removes, restarts); err != nil {
+		if _, waited := errors.AsType[pending](last); last != nil && !waited {
+			return last // the node's own failure says more than its wait to try again
+		}
+		return err
+	}
+	if s := a.get(); a.pacer.holding {
+		s.err, s.turnErr = nil, errRestarting
+		a.set(s)
+	}
 	a.stopInPod()
 	// The end of ctx is no reason to stop waiting: what follows depends on the result.
-	err := change(context.WithoutCancel(ctx))
+	err := c.do(context.WithoutCancel(ctx))
 	a.backoff = min(max(2*a.backoff, firstRetry), lastRetry)
 	a.due = time.Now().Add(a.backoff)
 	if err != nil {
-		a.log.Error("cannot "+what, "error", err, "retryIn", a.backoff)
-		return fmt.Errorf("cannot %s: %w", what, err)
+		a.log.Error("cannot "+c.what, "error", err, "retryIn", a.backoff)
+		err = fmt.Errorf("cannot %s: %w", c.what, err)
 	}
-	return nil
+	a.pacer.end(err)
+	return err
 }
 
 func (a *agent) startInPod(ctx context.Context) {

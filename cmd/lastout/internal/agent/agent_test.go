@@ -18,6 +18,7 @@ import (
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/health"
 	"github.com/lastout/lastout/daemon/host"
+	"github.com/lastout/lastout/internal/rollout"
 )
 
 // rig is an agent on a fake node, which notes what is done to it.
@@ -31,6 +32,8 @@ type rig struct {
 	daemon               control.Status
 	installErr, mountErr error
 	done                 []string
+	turns                []rollout.Turn
+	apiErr               error
 }
 
 func (r *rig) edit(change func()) {
@@ -45,6 +48,8 @@ func (r *rig) Installation() (found host.Installation) {
 	r.edit(func() { found = r.found })
 	return found
 }
+
+func (r *rig) KubeletGated() bool { return r.Installation().Dir != "" }
 
 func (r *rig) Install(context.Context) (err error) {
 	r.note("install")
@@ -72,7 +77,14 @@ func (r *rig) CheckMounts() (err error) {
 	return err
 }
 
+// start runs the agent under a chart that has no turns.
 func (r *rig) start(p *placement) {
+	p.setChart(rollout.Chart{})
+	p.setNode(rollout.Node{})
+	r.launch(p)
+}
+
+func (r *rig) launch(p *placement) {
 	r.agent = &agent{
 		version: "2", log: slog.New(slog.DiscardHandler), node: r, placement: p,
 		serve: func(ctx context.Context) error {
@@ -86,7 +98,7 @@ func (r *rig) start(p *placement) {
 			return s, nil
 		},
 	}
-	r.set(state{err: errPending})
+	r.prepare(Options{NodeName: "own", Revision: "1"}, r, usualTiming)
 	ctx, cancel := context.WithCancel(r.t.Context())
 	go func() {
 		if r.run(ctx) != nil {
@@ -122,33 +134,34 @@ func TestAgent(t *testing.T) {
 		},
 		"an uninstall restores the node, once the pod is told to stop": func(r *rig) {
 			r.start(&placement{})
-			r.placement.setDaemonSet(false, nil)
+			r.placement.setChart(rollout.Chart{Deleted: true})
 			r.after(soon, "", "serve")
 			r.end()
 			r.after(soon, "", "stop", "remove")
 		},
 		"so does a node that is no longer selected": func(r *rig) {
-			r.start(&placement{gate: true})
-			r.placement.setDaemonSet(true, map[string]string{"pool": "a"})
+			r.launch(&placement{gate: true})
+			r.placement.setChart(rollout.Chart{Selector: map[string]string{"pool": "a"}})
+			r.after(soon, "API server", "serve")
 			if r.placement.dismissed() {
 				r.t.Error("dismissed before the labels are known")
 			}
-			r.placement.setLabels(map[string]string{"pool": "b"})
-			r.after(soon, "", "install")
+			r.placement.setNode(rollout.Node{Labels: map[string]string{"pool": "b"}})
+			r.after(soon, "", "stop", "install")
 			r.end()
 			r.after(soon, "", "remove")
 		},
 		"the label turns the gate on and off": func(r *rig) {
 			r.start(&placement{gate: true, gateLabel: "gate=on"})
 			r.after(soon, "", "serve")
-			r.placement.setLabels(map[string]string{"gate": "on"})
+			r.placement.setNode(rollout.Node{Labels: map[string]string{"gate": "on"}})
 			r.after(soon, "", "stop", "install")
-			r.placement.setLabels(map[string]string{"gate": "off"})
+			r.placement.setNode(rollout.Node{Labels: map[string]string{"gate": "off"}})
 			r.after(soon, "", "restore", "serve")
 		},
 		"without the API server the gate stays": func(r *rig) {
 			r.found.Dir = "/opt/lastout"
-			r.start(&placement{gate: true, gateLabel: "gate"})
+			r.launch(&placement{gate: true, gateLabel: "gate"})
 			r.after(time.Hour, "", "install")
 		},
 		"a release without the gate takes it out": func(r *rig) {
@@ -192,6 +205,16 @@ func TestAgent(t *testing.T) {
 			r.start(&placement{})
 			r.after(soon, "unknown key", "serve")
 		},
+		"the hook stops the daemon in the pod for good": func(r *rig) {
+			r.start(&placement{})
+			r.after(soon, "", "serve")
+			r.placement.setChart(rollout.Chart{Uninstalling: true})
+			r.after(soon, "has stopped", "stop")
+			r.placement.setChart(rollout.Chart{Deleted: true})
+			r.after(soon, "has stopped")
+			r.end()
+			r.after(soon, "has stopped", "remove")
+		},
 		"a stale mount ends the container": func(r *rig) {
 			r.start(&placement{})
 			r.after(soon, "", "serve")
@@ -210,6 +233,7 @@ func TestHandler(t *testing.T) {
 	defer daemon.Close()
 	a := &agent{
 		log:    slog.New(slog.DiscardHandler),
+		pacer:  &pacer{},
 		status: func(context.Context) (control.Status, error) { return control.Status{}, control.ErrNoAnswer },
 	}
 	a.set(state{inPod: true, err: errPending})

@@ -69,6 +69,8 @@ type childHost struct{ runDir string }
 
 func (childHost) Installation() host.Installation { return host.Installation{} }
 
+func (childHost) KubeletGated() bool { return false }
+
 func (h childHost) Exec(ctx context.Context, output string, command []string) error {
 	out, err := os.OpenFile(filepath.Join(h.runDir, filepath.Base(output)), os.O_WRONLY, 0)
 	if err != nil {

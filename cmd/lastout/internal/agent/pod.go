@@ -19,6 +19,7 @@ import (
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/host"
 	"github.com/lastout/lastout/daemon/kube"
+	"github.com/lastout/lastout/internal/rollout"
 )
 
 const maxConnections = 64
@@ -29,6 +30,8 @@ type Options struct {
 	Daemon daemon.Settings
 	// DaemonSet is the pod's owner, as NAMESPACE/NAME.
 	DaemonSet, NodeName string
+	// PodName and Revision, which is that of the pod's template, are empty under an earlier chart.
+	PodName, Revision string
 	// Listen is the address of /metrics, /healthz and /readyz.
 	Listen string
 
@@ -39,11 +42,22 @@ type Options struct {
 	HostDir string
 }
 
+var errNotInPod = errors.New("the agent runs in the chart's pod, and needs its DaemonSet, node and UID; on a host, use: lastout run")
+
+// inCluster reaches a DaemonSet, named NAMESPACE/NAME, with the pod's service account.
+func inCluster(daemonSet, nodeName string, log *slog.Logger) (kube.Chart, error) {
+	namespace, name, ok := strings.Cut(daemonSet, "/")
+	if !ok || nodeName == "" {
+		return kube.Chart{}, errNotInPod
+	}
+	api := kube.New(kube.Options{Log: log, Locate: func(context.Context) (string, string, error) { return "", nodeName, nil }})
+	return kube.Chart{Client: api, Namespace: namespace, Name: name}, nil
+}
+
 // Run is the life of the chart's pod, which ends with ctx.
 func Run(ctx context.Context, o Options) error {
-	namespace, name, ok := strings.Cut(o.DaemonSet, "/")
-	if !ok || o.NodeName == "" || o.Daemon.OwnPodUID == "" {
-		return errors.New("the agent runs in the chart's pod, and needs its DaemonSet, node and UID; on a host, use: lastout run")
+	if o.Daemon.OwnPodUID == "" {
+		return errNotInPod
 	}
 	cfg, _ := o.Daemon.Source.Load() // the daemon or the installation reports a bad one
 	var handler slog.Handler = slog.NewTextHandler(o.Daemon.Stderr, nil)
@@ -51,6 +65,10 @@ func Run(ctx context.Context, o Options) error {
 		handler = slog.NewJSONHandler(o.Daemon.Stderr, nil)
 	}
 	log := slog.New(handler)
+	chart, err := inCluster(o.DaemonSet, o.NodeName, log)
+	if err != nil {
+		return err
+	}
 	// The kubelet creates these for anyone to read.
 	if err := cmp.Or(os.Chmod(o.Daemon.RunDir, 0o700), os.Chmod(o.Daemon.StateDir, 0o700)); err != nil {
 		return fmt.Errorf("the host's directories are not mounted for writing: %w", err)
@@ -66,21 +84,37 @@ func Run(ctx context.Context, o Options) error {
 		serve:     func(ctx context.Context) error { return daemon.Serve(ctx, o.Daemon) },
 		status:    control.NewClient(control.SocketPath(o.Daemon.RunDir)).Status,
 	}
-	a.set(state{err: errPending})
+	a.prepare(o, chart, usualTiming)
 	server := &http.Server{
 		Handler: a.handler(cfg.Listen), MaxHeaderBytes: 16 << 10,
 		ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Second,
 	}
-	api := kube.New(kube.Options{Log: log, Locate: func(context.Context) (string, string, error) { return "", o.NodeName, nil }})
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer func() { _ = server.Close() }()
+	wg.Go(func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }) // a failure fails the liveness probe
+	return a.runIn(ctx, chart, o.PodName)
+}
 
+// prepare gives the agent its pacer and its first state.
+func (a *agent) prepare(o Options, store turnStore, t timing) {
+	a.pacer = &pacer{store: store, placement: a.placement, log: a.log, timing: t, nodeName: o.NodeName, revision: o.Revision, started: time.Now()}
+	a.set(state{err: errPending})
+}
+
+// runIn is run, while following the chart and the node and reporting to the pod's status.
+func (a *agent) runIn(ctx context.Context, chart kube.Chart, podName string) error {
 	// The watches outlast ctx: when the pod is told to stop, they tell an uninstall from a restart.
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	defer stop()
-	defer func() { _ = server.Close() }()
-	wg.Go(func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }) // a failure fails the liveness probe
-	wg.Go(func() { api.WatchNodeLabels(watching, a.placement.setLabels) })
-	wg.Go(func() { api.WatchDaemonSet(watching, namespace, name, a.placement.setDaemonSet) })
+	wg.Go(func() { chart.WatchNode(watching, a.placement.setNode) })
+	wg.Go(func() { chart.Watch(watching, a.placement.setChart) })
+	if podName != "" {
+		wg.Go(func() {
+			a.publish(watching, func(ctx context.Context, c rollout.Condition) error { return chart.SetCondition(ctx, podName, c) })
+		})
+	}
 	return a.run(ctx)
 }

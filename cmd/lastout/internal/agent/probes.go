@@ -9,8 +9,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"strings"
+	"time"
 
 	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/internal/rollout"
 )
 
 // handler serves the pod's port. daemonAddress is the config's listen.
@@ -26,7 +29,12 @@ func (a *agent) handler(daemonAddress string) http.Handler {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", probe(a.alive))
-	mux.Handle("GET /readyz", probe(a.ready))
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.UserAgent(), "kube-probe/") {
+			a.pacer.probed.Store(new(time.Now()))
+		}
+		probe(a.ready)(w, r)
+	})
 	if name, port, err := net.SplitHostPort(daemonAddress); err == nil {
 		// The pod shares the host's network, so the daemon is there in either mode.
 		target := net.JoinHostPort(cmp.Or(name, "127.0.0.1"), port)
@@ -51,9 +59,16 @@ func (a *agent) alive(ctx context.Context) error {
 }
 
 func (a *agent) ready(ctx context.Context) error {
-	s := a.get()
-	if s.err != nil {
-		return s.err
+	if c := a.condition(ctx); c.Reason != rollout.SetUp {
+		return errors.New(c.Message)
+	}
+	return nil
+}
+
+// trouble returns why the node is not as the chart asks.
+func (a *agent) trouble(ctx context.Context, s state) error {
+	if err := cmp.Or(s.err, s.turnErr); err != nil || s.uninstalling {
+		return err
 	}
 	status, err := a.status(ctx)
 	if err != nil {

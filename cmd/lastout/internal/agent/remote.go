@@ -26,6 +26,7 @@ var (
 // executor is the part of a [host.Host] that works from inside a pod.
 type executor interface {
 	Installation() host.Installation
+	KubeletGated() bool
 	Exec(ctx context.Context, output string, command []string) error
 }
 
@@ -39,6 +40,8 @@ type remote struct {
 }
 
 func (r *remote) Installation() host.Installation { return r.host.Installation() }
+
+func (r *remote) KubeletGated() bool { return r.host.KubeletGated() }
 
 func (r *remote) Install(ctx context.Context) error {
 	dir, err := r.usableDir(ctx, hostDirs(r.HostDir))

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,7 +15,7 @@ import (
 )
 
 func (a *app) agentCommand() *cobra.Command {
-	cmd := group("agent", "What the chart's pod runs", a.agentRunCommand(), a.agentInstallCommand(), a.agentRemoveCommand())
+	cmd := group("agent", "What the chart's pod runs", a.agentRunCommand(), a.agentInstallCommand(), a.agentRemoveCommand(), agentUninstallCommand())
 	cmd.Hidden = true
 	return cmd
 }
@@ -31,6 +32,7 @@ func (a *app) agentRunCommand() *cobra.Command {
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
 		o.Daemon, o.NodeName = a.settings(cmd), os.Getenv("LASTOUT_NODE_NAME")
+		o.PodName, o.Revision = os.Getenv("LASTOUT_POD_NAME"), os.Getenv("LASTOUT_POD_REVISION")
 		return agent.Run(ctx, o)
 	}
 	return cmd
@@ -58,9 +60,20 @@ func (a *app) agentRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "remove", Short: "Remove from this host what the chart left, and nothing of the package's", Args: cobra.NoArgs}
 	keepState := cmd.Flags().Bool("keep-state", false, "keep the daemon's state and logind's delay")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		// An uninstall has one chance. With the state kept, the pod stays and tries again.
+		// A pod that is being deleted has one chance. With the state kept, the pod stays and tries again.
 		check := a.checkRestart(cmd, config.Source{}, !*keepState)
 		return agent.Remove(cmd.Context(), a.host(cmd), a.root, *keepState, host.GateOptions{Out: cmd.OutOrStdout(), CheckRestart: check})
+	}
+	return cmd
+}
+
+func agentUninstallCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "uninstall", Short: "Have the chart's pods take lastout off their nodes, and wait for them", Args: cobra.NoArgs}
+	daemonSet := cmd.Flags().String("daemonset", "", "the chart's DaemonSet, as NAMESPACE/NAME")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+		defer stop()
+		return agent.Uninstall(ctx, *daemonSet, os.Getenv("LASTOUT_NODE_NAME"), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 	}
 	return cmd
 }

@@ -2,6 +2,9 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   {{- include "lastout.metadata" . | nindent 2 }}
+  # The pods watch this, so a change applies without replacing them.
+  annotations:
+    lastout/max-restarting: {{ .Values.gate.maxRestarting | default 1 | quote }}
 spec:
   selector:
     matchLabels:
@@ -37,12 +40,7 @@ spec:
       enableServiceLinks: false
       # Time to restore the node on an uninstall. Any other stop is immediate.
       terminationGracePeriodSeconds: 60
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
+      {{- include "lastout.pullSecrets" . }}
       containers:
         - name: lastout
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag }}"
@@ -64,6 +62,10 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: LASTOUT_POD_UID
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            - name: LASTOUT_POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: LASTOUT_POD_REVISION
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['controller-revision-hash']"}}
           ports:
             - name: metrics
               containerPort: {{ .Values.port }}
