@@ -100,8 +100,8 @@ func wire(p Parts, life *work.Group, runtime *cri.Client, gateOptions gate.Optio
 	cache := podcache.Open(run, p.Log, func(uid string) { d.pods.Tell(uid, decide.Tick{}) })
 	records := ledger.Open(run, state, p.Log)
 	counts := metrics.New(metrics.Options{
-		Version: p.Version, Status: d.status.Known, NodeReport: d.status.NodeReport,
-		Pods: func() []shutdown.Pod { return cache.Running("") },
+		Version: p.Version, Status: d.status.Known, NodeReport: func() (shutdown.NodeReport, bool) { return d.node.Finished() },
+		Pods: func() []shutdown.Pod { return cache.Running("") }, State: state, Log: p.Log,
 	})
 	scores := oom.NewKeeper(oom.Options{
 		ProcRoot: p.ProcRoot, CgroupRoot: p.CgroupRoot, Log: p.Log, OnRewrite: counts.ScoresRewritten, OnFailure: counts.ScoreFailed,
@@ -157,7 +157,7 @@ func (d *daemon) start() {
 	cache, runtime := d.pods.Cache, d.pods.Runtime
 	d.node.Open()
 	d.pods.Resume()
-	loops(d.Logind.Run, d.pods.Ledger.Run, d.pods.Scores.Run, cache.Run,
+	loops(d.Logind.Run, d.pods.Ledger.Run, d.pods.Scores.Run, d.pods.Metrics.Run, cache.Run,
 		func(ctx context.Context) { runtime.Watch(ctx, cache.SetLive) },
 		func(ctx context.Context) { d.API.Watch(ctx, cache.SetSpecs) })
 

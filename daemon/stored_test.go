@@ -14,6 +14,7 @@ import (
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/internal/history"
 	"github.com/lastout/lastout/daemon/internal/ledger"
+	"github.com/lastout/lastout/daemon/internal/metrics"
 	"github.com/lastout/lastout/daemon/internal/node"
 	"github.com/lastout/lastout/daemon/internal/podcache"
 	"github.com/lastout/lastout/daemon/internal/store"
@@ -29,6 +30,7 @@ func TestEverySampleIsReadWhole(t *testing.T) {
 		"v1-added/run/specs":        copyAs[[]shutdown.Pod],
 		"v1-added/run/stop-":        copyAs[shutdown.Termination],
 		"v1-added/state/paused-by":  copyAs[bool],
+		"v1-added/state/totals":     copyAs[metrics.Totals],
 		"v1/run/specs":              copyAs[[]shutdown.Pod],
 		"v1/run/report-":            copyAs[history.Entry],
 		"v1/run/node-shutdown":      copyAs[decide.NodeRecord],

@@ -122,3 +122,66 @@ tests:
             exp_annotations:
               summary: "A sidecar on a was killed for lack of memory."
               runbook: docs/runbook.md#lastoutsidecaroomkilled
+  - interval: 1m
+    input_series:
+      # Four power-offs, with 4, 4, 4 and no kills.
+      - series: 'lastout_deadline_kills_total{instance="a",namespace="reboots",role="app"}'
+        values: 0x2 stale _ 4x2 stale _ 8x2 stale _ 12x2 stale _ 12x30
+      - series: 'lastout_deadline_kills_carried{instance="a",namespace="reboots",role="app"}'
+        values: _x5 0x2 stale _ 4x2 stale _ 8x2 stale _ 12x30
+      # A node that is off for two hours, after 4 kills on top of 100.
+      - series: 'lastout_deadline_kills_total{instance="a",namespace="night",role="app"}'
+        values: 100x9 stale _x119 104x40
+      - series: 'lastout_deadline_kills_carried{instance="a",namespace="night",role="app"}'
+        values: 100x9 stale _x119 100x40
+      # A daemon that has lost its totals, or one that keeps none.
+      - series: 'lastout_deadline_kills_total{instance="a",namespace="reset",role="app"}'
+        values: 0x4 5x4 0x4 2x40
+      # A series that begins with its first count.
+      - series: 'lastout_deadline_kills_total{instance="a",namespace="new",role="app"}'
+        values: _x5 3x40
+    promql_expr_test:
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="reboots"}
+        eval_time: 6m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="reboots",role="app"}', value: 4}
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="reboots"}
+        eval_time: 11m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="reboots",role="app"}', value: 8}
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="reboots"}
+        eval_time: 14m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="reboots",role="app"}', value: 8}
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="reboots"}
+        eval_time: 16m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="reboots",role="app"}', value: 12}
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="reboots"}
+        eval_time: 25m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="reboots",role="app"}', value: 12}
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="reboots"}
+        eval_time: 41m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="reboots",role="app"}', value: 4}
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="night"}
+        eval_time: 5m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="night",role="app"}', value: 0}
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="night"}
+        eval_time: 140m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="night",role="app"}', value: 4}
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="night"}
+        eval_time: 165m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="night",role="app"}', value: 0}
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="reset"}
+        eval_time: 25m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="reset",role="app"}', value: 7}
+      - expr: namespace_role:lastout_deadline_kills:increase30m{namespace="new"}
+        eval_time: 25m
+        exp_samples:
+          - {labels: 'namespace_role:lastout_deadline_kills:increase30m{namespace="new",role="app"}', value: 3}

@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"log/slog"
 	"net/http"
 	"runtime"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/lastout/lastout/daemon/config"
 	"github.com/lastout/lastout/daemon/control"
+	"github.com/lastout/lastout/daemon/internal/store"
 	"github.com/lastout/lastout/shutdown"
 )
 
@@ -32,6 +34,10 @@ type Options struct {
 	Status     func() control.Status
 	Pods       func() []shutdown.Pod
 	NodeReport func() (shutdown.NodeReport, bool)
+
+	// State keeps the [Totals].
+	State *store.Dir
+	Log   *slog.Logger
 }
 
 // Metrics collects what the daemon sees. It is safe for concurrent use.
@@ -39,6 +45,7 @@ type Metrics struct {
 	opts        Options
 	registry    *prometheus.Registry
 	handler     http.Handler
+	saver       *store.Saver
 	podRequests atomic.Bool
 
 	stops                               *stops
@@ -48,7 +55,7 @@ type Metrics struct {
 	gateFaults                          prometheus.Counter
 }
 
-// New returns metrics with the default configuration.
+// New returns metrics with the default configuration, and the stored totals.
 func New(opts Options) *Metrics {
 	registry := prometheus.NewRegistry()
 	with := promauto.With(registry)
@@ -72,6 +79,9 @@ func New(opts Options) *Metrics {
 	}
 	with.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + "build_info", Help: "Always 1, with the daemon's version."},
 		[]string{"version", "goversion"}).WithLabelValues(label(opts.Version), runtime.Version()).Set(1)
+	totals, _ := store.Salvage[Totals](opts.State, totalsName, opts.Log)
+	m.stops.restore(totals, opts.Log)
+	m.saver = store.NewSaver(saveEvery, m.save)
 	registry.MustRegister(scraper{m}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		MaxRequestsInFlight: maxScrapes, Timeout: scrapeTimeout, ErrorHandling: promhttp.ContinueOnError,
@@ -101,14 +111,21 @@ func (m *Metrics) Configure(c config.Config) {
 }
 
 // Termination counts a termination that has finished.
-func (m *Metrics) Termination(t *shutdown.Termination) { m.stops.record(t, time.Now()) }
+func (m *Metrics) Termination(t *shutdown.Termination) {
+	m.stops.record(t, time.Now())
+	m.saver.Changed()
+}
 
 // JobFinished counts a Job's pod that lastout let finish.
-func (m *Metrics) JobFinished(namespace string) { m.stops.count(m.stops.jobs, namespace, time.Now()) }
+func (m *Metrics) JobFinished(namespace string) {
+	m.stops.count(jobs, namespace, time.Now())
+	m.saver.Changed()
+}
 
 // PodRebuilt counts a pod restarted because an essential container died.
 func (m *Metrics) PodRebuilt(namespace string) {
-	m.stops.count(m.stops.rebuilds, namespace, time.Now())
+	m.stops.count(rebuilds, namespace, time.Now())
+	m.saver.Changed()
 }
 
 // ScoreSetAtCreate counts a score lowered at the gate.
@@ -145,5 +162,9 @@ func (s scraper) Collect(out chan<- prometheus.Metric) {
 	if s.podRequests.Load() {
 		g.requests(pods)
 	}
-	s.stops.collect(out, pods, time.Now())
+	page := s.stops.collect(pods, time.Now())
+	s.saveShown()
+	for _, metric := range page {
+		out <- metric
+	}
 }

@@ -3,12 +3,14 @@ package metrics
 import (
 	"flag"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 	"github.com/lastout/lastout/daemon/config"
 	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/health"
+	"github.com/lastout/lastout/daemon/internal/store"
 	"github.com/lastout/lastout/shutdown"
 )
 
@@ -39,9 +42,11 @@ func stop(namespace, workload string) *shutdown.Termination {
 	return t
 }
 
-func sample() *Metrics {
+func example(t *testing.T) *Metrics { return exampleIn(t, store.Volatile(t.TempDir())) }
+
+func exampleIn(t *testing.T, state *store.Dir) *Metrics {
 	m := New(Options{
-		Version: "test",
+		Version: "test", State: state, Log: slog.New(slog.DiscardHandler),
 		Status: func() control.Status {
 			return control.Status{
 				Mode: "enforce", NodeShutdown: health.Feature{Enforced: true}, Lock: control.Lock{Held: true, GrantedSeconds: 30, NeededSeconds: 300},
@@ -61,6 +66,9 @@ func sample() *Metrics {
 	c := config.Default()
 	c.Metrics.WorkloadLabel, c.Metrics.PodRequests = true, true
 	m.Configure(c)
+	var saving sync.WaitGroup
+	saving.Go(func() { m.Run(t.Context()) })
+	t.Cleanup(saving.Wait)
 	return m
 }
 
@@ -72,7 +80,7 @@ func page(m *Metrics) string {
 }
 
 func TestPage(t *testing.T) {
-	m := sample()
+	m := example(t)
 	m.Termination(stop("shop", "web"))
 	m.JobFinished("shop")
 	m.PodRebuilt("shop")
@@ -103,7 +111,7 @@ func TestObservedStopsAreToldApart(t *testing.T) {
 	observed.Plan.Reserve.Source = shutdown.ReserveDefault
 	observed.Exit(start.Add(time.Second), "p")
 	observed.Exit(start.Add(9*time.Second), "a")
-	m := sample()
+	m := example(t)
 	m.Termination(observed)
 	for _, want := range []string{
 		`lastout_order_violations_total{enforced="false",namespace="shop",workload=""} 1`,
@@ -117,7 +125,7 @@ func TestObservedStopsAreToldApart(t *testing.T) {
 }
 
 func TestSeriesStayBounded(t *testing.T) {
-	m := sample()
+	m := example(t)
 	var early int
 	for i := range 10_000 {
 		m.Termination(stop(fmt.Sprint("ns\xff", i/3), fmt.Sprint("job", i)))

@@ -46,3 +46,10 @@ func label(text string) string {
 	const maxName = 253
 	return strings.ToValidUTF8(text[:min(len(text), maxName)], "?")
 }
+
+// restore gives a stored scope its slot back, unless its name is one that needs none.
+func (t *slots) restore(name string, s scope, used time.Time) {
+	if last, held := t.used[s]; name != "" && name != overflow && (!held || used.After(last)) {
+		t.used[s] = used
+	}
+}

@@ -18,7 +18,7 @@ const (
 // StoredReport is what the next boot finds.
 type StoredReport struct {
 	Report shutdown.NodeReport `json:"report"`
-	// Exported is set once its terminations have been in a scrapable daemon's metrics.
+	// Exported is set once all its terminations are in the metrics.
 	Exported bool `json:"exported"`
 }
 
@@ -39,10 +39,7 @@ func (e *Executor) load() (resumed decide.NodeResumed) {
 	}
 	e.last = &stored.Report
 	if !stored.Exported {
-		// Nobody scrapes a node that is powering off.
-		for _, t := range stored.Report.Pods {
-			e.Metrics.Termination(t)
-		}
+		e.Metrics.LastShutdown(stored.Report.Pods)
 		stored.Exported = true
 		store.Save(e.State, recordName, stored)
 	}
@@ -57,6 +54,19 @@ func (e *Executor) Report() (shutdown.NodeReport, bool) {
 		record.Report.Pods = append(record.Report.Pods, running...)
 		return record.Report.Shifted(e.Clock.ToWall()), true
 	}
+	if e.last == nil {
+		return shutdown.NodeReport{}, false
+	}
+	return *e.last, true
+}
+
+// Finished is like Report, but passes over a shutdown that still runs, whose figures are not final.
+func (e *Executor) Finished() (shutdown.NodeReport, bool) {
+	if report, ok := e.Report(); !ok || report.Outcome != shutdown.NodeRunning {
+		return report, ok
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	if e.last == nil {
 		return shutdown.NodeReport{}, false
 	}

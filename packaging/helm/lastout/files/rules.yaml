@@ -2,19 +2,34 @@
 groups:
   - name: lastout.records
     rules:
-      # A series can start above zero: a node counts its last shutdown after boot.
-      # increase() would miss that, so a new series counts in full.
+      # The latest value, less the one before the window. increase() would extrapolate, and miss
+      # a series' first count; it is left for a counter that was reset. With no sample before
+      # the window, the daemon says what it has carried over from earlier boots.
       - record: namespace_role:lastout_deadline_kills:increase30m
         expr: |
           sum by (namespace, role) (
-            (lastout_deadline_kills_total unless last_over_time(lastout_deadline_kills_total[1h] offset 30m))
-            or increase(lastout_deadline_kills_total[30m])
+            (
+              last_over_time(lastout_deadline_kills_total[30m]) - (
+                last_over_time(lastout_deadline_kills_total[1h] offset 30m)
+                or min_over_time(lastout_deadline_kills_carried[30m])
+                or 0 * last_over_time(lastout_deadline_kills_total[30m])
+              ) >= 0
+              unless resets(lastout_deadline_kills_total[30m]) > 0
+            )
+            or round(increase(lastout_deadline_kills_total[30m]))
           )
       - record: namespace_enforced:lastout_order_violations:increase30m
         expr: |
           sum by (namespace, enforced) (
-            (lastout_order_violations_total unless last_over_time(lastout_order_violations_total[1h] offset 30m))
-            or increase(lastout_order_violations_total[30m])
+            (
+              last_over_time(lastout_order_violations_total[30m]) - (
+                last_over_time(lastout_order_violations_total[1h] offset 30m)
+                or min_over_time(lastout_order_violations_carried[30m])
+                or 0 * last_over_time(lastout_order_violations_total[30m])
+              ) >= 0
+              unless resets(lastout_order_violations_total[30m]) > 0
+            )
+            or round(increase(lastout_order_violations_total[30m]))
           )
       - record: role:lastout_container_stop_duration_seconds:p99_30m
         expr: histogram_quantile(0.99, sum by (le, role) (rate(lastout_container_stop_duration_seconds_bucket[30m])))

@@ -1,0 +1,96 @@
+package metrics
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// Bounds may be added, but none removed: queries and stored totals name them.
+var (
+	timeBuckets  = []float64{.01, .05, .1, .25, .5, 1, 2.5, 5, 10, 15, 20, 25, 30, 35, 40, 45, 50, 60, 90, 120, 180, 300, 600}
+	ratioBuckets = []float64{.1, .25, .5, .7, .8, .9, 1, 1.1, 1.25, 1.5, 2}
+)
+
+// families holds, by name, every metric with a namespace.
+var families = map[string]*family{}
+
+var (
+	containerStops = byWorkload("container_stop_duration_seconds", "Time from a container's stop signal to its exit.", timeBuckets, "enforced", "role", "trigger", "outcome")
+	podStops       = byWorkload("pod_stop_duration_seconds", "Time from the start of a pod's termination to its last exit.", timeBuckets, "enforced", "trigger")
+	graceUsed      = byWorkload("pod_budget_used_ratio", "Share of its grace that a pod took to stop.", ratioBuckets, "enforced")
+	hooks          = byWorkload("prestop_duration_seconds", "Time that a preStop hook ran.", timeBuckets, "role")
+	gaps           = byWorkload("sidecar_signal_gap_seconds", "Time from the last app's exit to the first sidecar's signal.", timeBuckets)
+	kills          = byWorkload("deadline_kills_total", "Containers killed because their time ran out.", nil, "enforced", "role")
+	violations     = byWorkload("order_violations_total", "Sidecars seen to be stopped while an app still had time.", nil, "enforced")
+	overReserve    = byWorkload("apps_over_reserve_total", "Apps, only observed, that the sidecars' reserve would have cut short.", nil)
+	hookFailures   = byWorkload("prestop_failures_total", "preStop hooks that failed.", nil)
+	restarts       = byWorkload("sidecar_restarts_total", "Sidecars started again while their apps drained.", nil)
+	jobs           = byNamespace("jobs_finished_total", "Job pods whose sidecars were stopped once their apps had finished.", nil)
+	rebuilds       = byNamespace("pod_rebuilds_total", "Pods restarted because an essential container died.", nil)
+)
+
+func byNamespace(name, help string, buckets []float64, labels ...string) *family {
+	families[name] = newFamily(name, help, buckets, append([]string{"namespace"}, labels...)...)
+	return families[name]
+}
+
+func byWorkload(name, help string, buckets []float64, labels ...string) *family {
+	return byNamespace(name, help, buckets, append([]string{"workload"}, labels...)...)
+}
+
+// sample is one event to count. Its labels are those after the workload.
+type sample struct {
+	*family
+	value  float64
+	labels []string
+}
+
+// samples returns what a termination adds to the metrics.
+func samples(t *shutdown.Termination) (all []sample) {
+	sum := t.Summarize()
+	if len(sum.Results) == 0 {
+		return nil
+	}
+	enforced, trigger := strconv.FormatBool(!t.OnlyRecorded()), string(t.Trigger)
+	observe := func(f *family, value float64, labels ...string) { all = append(all, sample{f, value, labels}) }
+	count := func(f *family, happened bool, labels ...string) {
+		if happened {
+			observe(f, 1, labels...)
+		}
+	}
+	complete := true
+	for _, r := range sum.Results {
+		role := string(r.Role)
+		if r.Exited.IsZero() {
+			complete = false
+		} else {
+			observe(containerStops, seconds(r.Took), enforced, role, trigger, string(r.Outcome))
+		}
+		if !r.HookStart.IsZero() && !r.HookEnd.IsZero() {
+			observe(hooks, seconds(r.HookEnd.Sub(r.HookStart)), role)
+		}
+		count(kills, r.Outcome == shutdown.OutcomeKilled, enforced, role)
+		count(violations, r.OutOfOrder, enforced)
+		count(overReserve, r.OverReserve)
+		count(hookFailures, r.HookFailed)
+		for range r.Restarts {
+			count(restarts, true)
+		}
+	}
+	if sum.Gap != nil {
+		observe(gaps, seconds(*sum.Gap))
+	}
+	// A pod whose end was not seen has no stop time.
+	if complete {
+		took := seconds(sum.End.Sub(t.Start))
+		observe(podStops, took, enforced, trigger)
+		if grace := t.Deadline.Sub(t.Start); grace > 0 {
+			observe(graceUsed, took/grace.Seconds(), enforced)
+		}
+	}
+	return all
+}
+
+func seconds(d time.Duration) float64 { return max(0, d).Seconds() }
