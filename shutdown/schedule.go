@@ -126,7 +126,7 @@ func (s *moment) hookDelay(c *progress) time.Duration {
 	case c.hasHook(HookSleep):
 		return 0 // it is resumed, not repeated
 	case c.hookLost || c.Deferred && c.hookStart.IsZero(), s.Stalled[c.Name] && !s.PowerOff:
-		return s.now.Sub(s.began())
+		return firstSet(c.signalled, c.exited, s.now).Sub(s.began()) // after either, no run is to come
 	case c.lastHookStart.IsZero():
 		return 0
 	}

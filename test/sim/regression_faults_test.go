@@ -2,6 +2,7 @@ package sim
 
 import (
 	"testing"
+	"time"
 
 	fake "github.com/lastout/lastout/internal/fakeruntime"
 )
@@ -35,6 +36,8 @@ func TestWhenEventsMeet(t *testing.T) {
 			with(func(sc *scenario, p *pod) { p.bare, p.quitsAfter, sc.reportDelay = true, 200*ms, 1700*ms }),
 		"a restart meets a bare pod's stop": job(fenced, []fault{{kind: crash, at: 2 * s, lasts: 4 * s}}, app).
 			with(func(sc *scenario, p *pod) { p.bare, p.at, sc.gate = true, 20*s, false }),
+		"a power-off cuts off a hook that the kubelet has given up on": onePod(eviction, fenced, nil, drains("app", s/2), deaf("proxy").exec(time.Hour)).
+			with(func(sc *scenario, p *pod) { p.grace, sc.powerAt = 0, 1500*ms }),
 		"the clock is set while a shipper settles": onePod(jobDone, staysOn, []fault{{kind: clockJump, at: 1200 * ms, n: 8}}, app, drains("logs", s)).
 			with(func(sc *scenario, p *pod) { p.at, p.quitsAfter, sc.reportDelay = s, 6*s, 700*ms }),
 	} {
