@@ -87,6 +87,8 @@ func (t *Termination) noteGrace(now time.Time, call Call) {
 		given += c.PreStop.Sleep
 	case c.hasHook(HookHTTP):
 		given += now.Sub(t.Start)
+	case !c.hookAsked.IsZero() && !t.Guess && t.graceShown(c.hookAsked):
+		return // the hook's call may have queued for a restarting daemon, which also comes off the timeout
 	case !c.hookAsked.IsZero():
 		given += now.Sub(c.hookAsked)
 	case c.hookLost:
@@ -100,6 +102,13 @@ func (t *Termination) noteGrace(now time.Time, call Call) {
 	case t.Guess:
 		t.Given = 0 // that was a probe's own grace
 	}
+}
+
+// graceShown reports whether a stop with nothing taken off its timeout came at about this time.
+func (t *Termination) graceShown(at time.Time) bool {
+	return !t.Plan.Blind && slices.ContainsFunc(t.fold(), func(c *progress) bool {
+		return c.Kind == Regular && c.PreStop == nil && !c.stopAsked.IsZero() && c.stopAsked.Sub(at).Abs() < callWait
+	})
 }
 
 // kubeletDeadline is when the pod's grace ends, going by a stop's timeout. The
