@@ -152,10 +152,16 @@ func (c *podCase) probed(m member) bool {
 }
 
 // blind reports whether lastout may lack the pod's spec, because the API server
-// was failing when the pod came. lastout then knows
-// neither its wave nor its native sidecars, and says so.
+// was failing when the pod came, or when a daemon that was down then came back.
+// lastout then knows neither its wave nor its native sidecars, and says so.
 func (c *podCase) blind() bool {
-	return c.p.trigger == arrival && c.ours.struck(c.p.at, c.p.at, apiFaults...)
+	seen := c.p.at
+	for _, st := range c.ours.strikes {
+		if slices.Contains(daemonStops, st.kind) && st.from <= seen {
+			seen = max(seen, st.to)
+		}
+	}
+	return c.p.trigger == arrival && (c.ours.struck(c.p.at, c.p.at, apiFaults...) || c.ours.struck(seen, seen, apiFaults...))
 }
 
 // wave is the earliest wave that may stop the pod.

@@ -38,6 +38,7 @@ func (c *podCase) startPutOff() bool {
 				later += m.PostStartTakes
 			}
 		}
-		return c.power != staysOn && later >= c.powerAt || c.ours.struck(st.to, later, runtimeErrors, runtimeRestart, kubeletRestart)
+		tooLate := c.power != staysOn && (later >= c.powerAt || c.ours.struck(st.to, later, runtimeHang))
+		return tooLate || c.ours.struck(st.to, later, runtimeErrors, runtimeRestart, kubeletRestart)
 	})
 }
