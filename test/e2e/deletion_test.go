@@ -2,7 +2,11 @@
 
 package e2e
 
-import "testing"
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 func TestDeletion(t *testing.T) { besideStock(t, gateOn, deletion) }
 
@@ -22,6 +26,7 @@ func deletion(e env) {
 		e.pod("native").with("app", "ignore").native("proxy", "drain=3").grace(22).annotate("lastout/sidecar-grace", "10s"),
 		e.mesh("both", "drain=4").native("native", ""),
 		e.pod("plain").with("app", "ignore").grace(15),
+		e.pod("image").with("link", "", e.imageNamed("cloud-sql-proxy")).with("orders", "drain=5"),
 	}
 	for _, p := range pods {
 		e.bare(p)
@@ -36,10 +41,10 @@ func deletion(e env) {
 	e.waitGone("both", "short", "reserve", "native", "plain")
 
 	e.mark("second-round")
-	e.delete("delete", "sleep", "http", "exec", "deferred")
+	e.delete("delete", "sleep", "http", "exec", "deferred", "image")
 	e.evict("evict")
 	// The record is asked and not the API, which hears of exits minutes late once containerd has fallen behind.
-	e.await("exit", "deferred/app", "deferred/vault-agent")
+	e.await("exit", "deferred/app", "deferred/vault-agent", "image/orders", "image/link")
 	for _, name := range []string{"delete", "evict", "sleep", "http", "exec"} {
 		e.await("exit", name+"/app", name+"/istio-proxy")
 	}
@@ -50,6 +55,7 @@ func deletion(e env) {
 	e.improves("delete", func(e env) { e.wantDrained("delete/app", "delete/istio-proxy") })
 	e.improves("eviction", func(e env) { e.wantDrained("evict/app", "evict/istio-proxy") })
 	e.improves("rollout", func(e env) { e.wantDrained("rollout/app#1", "rollout/istio-proxy#1") })
+	e.improves("a sidecar that only its image gives away", func(e env) { e.wantDrained("image/orders", "image/link") })
 	e.improves("app with a sleep hook", func(e env) {
 		e.wantDrained("sleep/app", "sleep/istio-proxy")
 		e.wantAtLeast("request to signal", e.at("sleep/app", "term")-e.at("test", "second-round"), 4)
@@ -93,6 +99,13 @@ func deletion(e env) {
 		e.wantCount(1, "term", "force/app")
 		e.wantCount(1, "start", "rollout/app#2") // the node went on starting pods
 	})
+}
+
+// imageNamed runs the probe under the image name of another program, as a mirror would spell it.
+func (e env) imageNamed(program string) option {
+	name := "e2e.test/mirror/" + program + ":2"
+	e.sh("ctr -n k8s.io images tag --force " + image + " " + name)
+	return func(_ *pod, c *corev1.Container) { c.Image = name }
 }
 
 // TestSameCommandInBothHooks deletes its pods as soon as they run, while the postStart call is still recent.
