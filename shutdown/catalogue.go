@@ -49,6 +49,10 @@ type Known struct {
 	images []string
 	// whole says that the name is a common word, which proves nothing as part of a longer one.
 	whole bool
+	// anywhere lets the spellings come at any place in a container's name, and not only last.
+	anywhere bool
+	// servesFiles says that the program may be a site of its own, which the other containers fill.
+	servesFiles bool
 	// needsPort limits the entry to containers that declare a port.
 	needsPort bool
 	use       use
@@ -75,6 +79,8 @@ const (
 	oftenMain
 	// mostlyMain programs need that wherever they come.
 	mostlyMain
+	// eitherWay entries fit apps as well as sidecars, so everything in the pod has to agree.
+	eitherWay
 )
 
 // builtIn is the part of the catalogue whose names count without the pod's spec;
@@ -103,7 +109,7 @@ var builtIn = []Known{
 	// Only its shutdown ends its subscriptions, and it needs a live app to hand over its actors.
 	{Name: "daprd", Class: ClassSecrets, Markers: []string{"dapr.io/sidecar-injected", "dapr.io/enabled=true"}, ExitsZero: true, NoHold: true},
 	// The database proxies have no inbound work to shed.
-	{Name: "cloud-sql-proxy", Class: ClassSecrets, also: []string{"gce-proxy", "cloud-sql-auth-proxy"}},
+	{Name: "cloud-sql-proxy", Class: ClassSecrets, also: []string{"gce-proxy", "cloud-sql-auth-proxy", "cloudsqlproxy"}},
 	{Name: "cloudsql-proxy", Class: ClassSecrets},
 	{Name: "csql-*", Class: ClassSecrets, Markers: []string{"cloudsql.cloud.google.com/*"}, NeedsMarker: true},
 	{Name: "alloydb-auth-proxy", Class: ClassSecrets, also: []string{"alloydb-proxy"}},

@@ -12,6 +12,7 @@ type evidence string
 const (
 	byImage evidence = "image"
 	byWords evidence = "name"
+	byChore evidence = "command"
 )
 
 // match is a container's entry in the catalogue.
@@ -63,23 +64,24 @@ func exactly(list []Known, pod Pod, c Container) (match, bool) {
 	return match{Known: list[i], spelling: c.Name, marker: pod.firstMarker(list[i].Markers), firm: true}, true
 }
 
-// loosely goes by the image and then by the words of the name, and takes a vague
-// entry only if no program fits either.
+// loosely goes by the image, then the command, then the words of the name, and takes
+// a vague entry only if no program fits any of them. Those that fit apps as well come last.
 func loosely(c Container) (match, bool) {
-	name, image := wordsOf(c.Name), wordsOf(path.Base(c.Image))
+	name, image, chore := wordsOf(c.Name), wordsOf(path.Base(c.Image)), words(c.Chore)
+	ownsWork := name.stem().isAppRole() && !name.endsIn("sidecar")
 	if name.isTask() {
 		name = ""
 	}
 	if image.has("with") {
 		image = "" // an app's image that has a sidecar's program too
 	}
-	clues := []clue{{byImage, image, image.stem(), c.Image}, {byWords, name, name.stem(), ""}}
-	for _, vague := range []bool{false, true} {
+	clues := []clue{{byImage, image, image.stem(), c.Image}, {byChore, chore, chore, ""}, {byWords, name, name.stem(), ""}}
+	for pass := range 3 {
 		for _, clue := range clues {
-			for _, list := range [][]Known{builtIn, common} {
+			for _, list := range [][]Known{builtIn, common, purposes} {
 				for i := range list {
 					k := &list[i]
-					if k.vague != vague || k.NeedsMarker || k.needsPort && !c.HasPorts {
+					if k.pass() != pass || k.NeedsMarker || k.needsPort && !c.HasPorts || k.vague && ownsWork {
 						continue
 					}
 					if spelling := k.spelledAs(clue); spelling != "" {
@@ -90,6 +92,17 @@ func loosely(c Container) (match, bool) {
 		}
 	}
 	return match{}, false
+}
+
+// pass is when an entry is tried: the less it says, the later.
+func (k *Known) pass() int {
+	switch {
+	case k.use == eitherWay:
+		return 2
+	case k.vague:
+		return 1
+	}
+	return 0
 }
 
 // clue is a container's name or its image, ready for comparing.
@@ -104,6 +117,9 @@ func (k *Known) spelledAs(c clue) string {
 	fits := func(spelling string) bool {
 		if k.whole {
 			return string(c.full) == spelling || string(c.stem) == spelling
+		}
+		if k.anywhere && c.by == byWords {
+			return c.full.has(words(spelling))
 		}
 		return c.full.endsIn(spelling) || c.stem.endsIn(spelling)
 	}

@@ -113,6 +113,8 @@ type Container struct {
 	HasPorts bool `json:"hasPorts,omitempty"`
 	// Scripted is set if the command is a shell, so that the image does not say what runs.
 	Scripted bool `json:"scripted,omitempty"`
+	// Chore is what [ReadChore] makes of the command.
+	Chore string `json:"chore,omitempty"`
 	// MemoryRequest is in bytes.
 	MemoryRequest int64 `json:"memoryRequest,omitempty"`
 	// RestartPolicy overrides the pod's if set. It is empty for native sidecars.

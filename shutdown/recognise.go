@@ -39,7 +39,7 @@ func (t titles) name(c Container) bool {
 // standsOut reports whether the pod points at a container as its app.
 func (t titles) standsOut(pod Pod, c Container) bool {
 	name := wordsOf(c.Name).stem()
-	return pod.Annotations[defaultContainer] == c.Name || t.name(c) || name.endsIn("app") || name == "main" || name == "application"
+	return pod.Annotations[defaultContainer] == c.Name || t.name(c) || name.endsIn("app") || name.endsIn("main") || name == "application"
 }
 
 // weighing is what a pod says for and against taking its look-alikes for sidecars.
@@ -70,6 +70,12 @@ func (c *casting) recognise() {
 		} else if have.rank == 0 {
 			w.plain = append(w.plain, container)
 			w.hasLead = w.hasLead || w.titles.standsOut(c.pod, container)
+		}
+	}
+	// With no lead these will stay apps, so the other look-alikes are weighed against them too.
+	for _, container := range c.regular {
+		if w.matches[container.Name].use == eitherWay && !w.hasLead && !w.standsInFront(w.matches[container.Name]) {
+			w.plain = append(w.plain, container)
 		}
 	}
 	doubts := map[string]string{}
@@ -111,6 +117,10 @@ func (c *casting) noteDoubts(w weighing, doubts map[string]string) {
 			doubts[container.Name] = "only its name suggests it"
 		}
 	}
+	// Nobody needs asking about a first container called "nginx" or "redis".
+	if w.matches[first].use == eitherWay {
+		delete(doubts, first)
+	}
 	apps := slices.DeleteFunc(slices.Clone(c.regular), func(container Container) bool { return c.parts[container.Name].rank > 0 })
 	for _, app := range apps {
 		if _, decided := c.parts[app.Name]; !decided && len(apps) > 1 && doubts[app.Name] != "" && c.pod.HasSpec {
@@ -123,7 +133,7 @@ func (c *casting) noteDoubts(w weighing, doubts map[string]string) {
 func (w weighing) isApp(c Container, m match, first bool) bool {
 	// The runtime does not say which container is first.
 	first = first && w.pod.HasSpec
-	return w.pod.Annotations[defaultContainer] == c.Name || first && w.namedAfter(c, m)
+	return w.pod.Annotations[defaultContainer] == c.Name || (first || m.vague && m.use >= mostlyMain) && w.namedAfter(c, m)
 }
 
 // namedAfter reports whether the pod is named after a look-alike or its program.
@@ -151,9 +161,13 @@ func (w weighing) doubt(c Container, m match, first bool) string {
 		return "it may have work of its own to finish"
 	case often && (job || !w.hasLead) && w.dwarfsTheRest(c):
 		return "it requests the most memory by far"
-	case m.use == mostlyMain && m.front && w.titles.mention("ingress", "gateway", "contour", "proxy", "router", "edge"):
+	case m.use >= mostlyMain && m.front && w.titles.mention("ingress", "gateway", "contour", "proxy", "router", "edge"):
 		return "the pod may be a gateway"
+	case m.use == eitherWay:
+		return w.doubtEitherWay(c, m)
 	case w.hasLead || !often:
+		return ""
+	case first && w.exportsAnother(m):
 		return ""
 	case first:
 		return "it comes first, and no other container stands out as the app"
@@ -164,6 +178,37 @@ func (w weighing) doubt(c Container, m match, first bool) string {
 	}
 	return ""
 }
+
+// doubtEitherWay is the rest of doubt for the entries that fit apps as well as sidecars.
+func (w weighing) doubtEitherWay(c Container, m match) string {
+	switch {
+	case w.pod.OwnerKind() == "DaemonSet":
+		return "a DaemonSet often runs it as its app"
+	case !w.hasLead && !w.standsInFront(m):
+		return "no other container stands out as the app"
+	case c.Image != "" && slices.ContainsFunc(w.plain, func(o Container) bool { return o.Image == c.Image }):
+		return "it has an app's image, and may do part of its work"
+	case w.dwarfsTheRest(c):
+		return "it requests the most memory by far"
+	case m.servesFiles && !slices.ContainsFunc(w.plain, hasPorts):
+		return "no app has a port, so it may be the pod's server"
+	}
+	return ""
+}
+
+// standsInFront reports whether a proxy has one app to stand in front of, which has
+// a port. That is enough without a lead: such a proxy is not held, so a mistake costs little.
+func (w weighing) standsInFront(m match) bool {
+	return m.front && m.isProxy() && len(w.plain) == 1 && w.plain[0].HasPorts
+}
+
+// exportsAnother reports whether a known exporter has a server beside it, in a pod
+// that is not there for its metrics.
+func (w weighing) exportsAnother(m match) bool {
+	return m.Name == "prometheus-exporter" && !w.titles.mention("exporter", "metrics", "monitoring") && slices.ContainsFunc(w.plain, hasPorts)
+}
+
+func hasPorts(c Container) bool { return c.HasPorts }
 
 // dwarfsTheRest reports whether a container requests a worker's memory, and at
 // least twice that of each plain one. One with no request may be of any size.

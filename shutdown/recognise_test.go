@@ -9,7 +9,7 @@ import (
 )
 
 // workloadOf makes a pod from "Kind/name" and containers written as name=image. After
-// a container, ",port" gives it a port, ",sh" a script, and a number its request in MiB.
+// a container, ",port" gives it a port, ",sh" a script, ",does:X" a chore, and a number its request in MiB.
 func workloadOf(owner, containers string, annotations ...string) shutdown.Pod {
 	pod := podOf("", annotations...)
 	pod.Owner.Kind, pod.Owner.Name, _ = strings.Cut(owner, "/")
@@ -23,6 +23,9 @@ func workloadOf(owner, containers string, annotations ...string) shutdown.Pod {
 		c.Image = image
 		for _, field := range fields[1:] {
 			c.HasPorts, c.Scripted = c.HasPorts || field == "port", c.Scripted || field == "sh"
+			if chore, ok := strings.CutPrefix(field, "does:"); ok {
+				c.Chore = chore
+			}
 			if mib, err := strconv.Atoi(field); err == nil {
 				c.MemoryRequest = int64(mib) << 20
 			}
@@ -54,7 +57,7 @@ func TestRecognition(t *testing.T) {
 	}{
 		"by image, and first":     {pod: workloadOf(web, "link=x/cloud-sql-proxy,32 api=api,512"), want: "api > link"},
 		"a vendor's build":        {pod: workloadOf(web, "api out=x/aws-for-fluent-bit in=x/jaeger-agent-rhel9"), want: "api > out in"},
-		"a plain last element":    {pod: workloadOf(web, "api a=mirror/linkerd/proxy b=own/proxy"), want: "api b > a"},
+		"a plain last element":    {pod: workloadOf(web, "api a=mirror/linkerd/proxy b=own/proxy"), want: "api b > a", doubt: "no other container stands out"},
 		"the words of a name":     {pod: workloadOf(web, "api tickets-promtail-sidecar=own/build"), want: "api > tickets-promtail-sidecar"},
 		"words that are no end":   {pod: workloadOf(web, "api filebeat-operator wait-for-pgbouncer word-vector"), want: "api filebeat-operator wait-for-pgbouncer word-vector"},
 		"an image with both":      {pod: workloadOf(web, "api driver=driver-with-sidecar"), want: "api driver"},
@@ -73,15 +76,33 @@ func TestRecognition(t *testing.T) {
 		"a word ends no Job":       {pod: workloadOf(job, "tickets upload-sidecar"), want: "tickets upload-sidecar", doubt: "work of its own"},
 		"nor does Docker":          {pod: workloadOf(job, "tickets dind"), want: "tickets dind", doubt: "work of its own"},
 		"a workflow's step":        {pod: with(workloadOf(job, "step-a step-b=git-sync"), label("tekton.dev/taskRun", "x")), want: "step-a step-b", doubt: "workflow"},
-		"only a hint":              {pod: workloadOf(web, "tickets nginx"), want: "tickets nginx", doubt: "only its name"},
+		"only a hint":              {pod: workloadOf(web, "tickets agent"), want: "tickets agent", doubt: "only its name"},
 		"the owner has answered":   {pod: workloadOf(web, "tickets nginx", "lastout/apps=tickets,nginx"), want: "tickets nginx"},
 
-		"a gateway among templates": {pod: workloadOf(web, "istio-proxy renew", "inject.istio.io/templates=certs, gateway"), want: "istio-proxy renew"},
+		"a gateway among templates": {pod: workloadOf(web, "istio-proxy gauge", "inject.istio.io/templates=certs, gateway"), want: "istio-proxy gauge"},
 		"Envoy beside the lead":     {pod: workloadOf(web, "tickets envoy,port"), want: "tickets ~envoy"},
 		"Envoy in a gateway":        {pod: workloadOf("StatefulSet/tickets-ingress", "tickets envoy,port"), want: "tickets envoy", doubt: "gateway"},
 		"App Mesh's Envoy":          {pod: workloadOf(web, "api envoy=aws-appmesh-envoy"), want: "api > envoy"},
 		"held by its owner":         {pod: workloadOf(web, "api oauth2-proxy", "lastout/apps=api"), want: "api > oauth2-proxy"},
 		"a sidecar with a port":     {pod: workloadOf(web, "api a-sidecar,port b-sidecar"), want: "api ~a-sidecar > b-sidecar"},
+
+		"a tail in a toolbox":       {pod: workloadOf(web, "db out=busybox,sh,does:log-tail"), want: "db > out"},
+		"a tail ends no Job":        {pod: workloadOf(job, "tickets out,does:log-tail"), want: "tickets out", doubt: "work of its own"},
+		"a loop beside the lead":    {pod: workloadOf(web, "tickets tidy,sh,does:shell-loop"), want: "tickets ~tidy"},
+		"a loop in the app's image": {pod: workloadOf(web, "tickets=own/shop tidy=own/shop,sh,does:shell-loop"), want: "tickets tidy", doubt: "an app's image"},
+		"helpers beside the lead":   {pod: workloadOf(web, "tickets rule-syncer store=redis log-mover"), want: "tickets > log-mover > rule-syncer store"},
+		"a helper with no lead":     {pod: workloadOf(web, "api,port stock-sync"), want: "api stock-sync", doubt: "no other container stands out"},
+		"a helper that is larger":   {pod: workloadOf(web, "tickets,64 stock-sync,512"), want: "tickets stock-sync", doubt: "most memory"},
+		"a helper in a Job":         {pod: workloadOf(job, "tickets backup"), want: "tickets backup", doubt: "work of its own"},
+		"a helper in a DaemonSet":   {pod: workloadOf(daemon, "tickets disk-monitor"), want: "tickets disk-monitor", doubt: "DaemonSet"},
+		"a server in front":         {pod: workloadOf(web, "nginx,port php,port"), want: "~nginx php"},
+		"a server of files":         {pod: workloadOf(web, "tickets nginx,port"), want: "tickets nginx", doubt: "the pod's server"},
+		"a server that is the lead": {pod: workloadOf("StatefulSet/nginx", "fluent-bit nginx,port"), want: "nginx > fluent-bit"},
+		"a server that comes first": {pod: workloadOf(web, "nginx,port gauge"), want: "nginx gauge"},
+		"a site of its own":         {pod: workloadOf(web, "tickets,port dashboard=nginx,port log-worker"), want: "tickets dashboard log-worker"},
+		"the app's sidecar":         {pod: workloadOf(web, "api api-sidecar sidecar-two"), want: "api > api-sidecar sidecar-two"},
+		"an exporter that is first": {pod: workloadOf(web, "out=mysqld-exporter,port db,port"), want: "db > out"},
+		"an exporter's own pod":     {pod: workloadOf("StatefulSet/db-metrics", "out=mysqld-exporter,port link,port"), want: "out link", doubt: "comes first"},
 
 		"a DaemonSet's helpers": {pod: workloadOf(daemon, "r=csi-node-driver-registrar plugin"), want: "~r plugin"},
 		"a DaemonSet's shipper": {pod: workloadOf(daemon, "gauge out=fluent-bit"), want: "gauge out", doubt: "DaemonSet"},

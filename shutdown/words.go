@@ -44,6 +44,14 @@ func (w words) has(run words) bool {
 
 func (w words) hasAny(runs ...words) bool { return slices.ContainsFunc(runs, w.has) }
 
+// appRoles end the names of containers that do a product's own work, whatever comes before.
+var appRoles = []string{
+	"app", "application", "main", "api", "server", "service", "backend", "frontend", "web", "website", "site", "ui", "dashboard", "portal", "docs", "static",
+	"controller", "operator", "webhook", "injector", "worker", "consumer", "producer", "generator", "writer", "processor", "scheduler",
+}
+
+func (w words) isAppRole() bool { return slices.ContainsFunc(appRoles, w.endsIn) }
+
 // isTask reports whether a name says what is done to a program, as "wait-for-pgbouncer" does.
 func (w words) isTask() bool {
 	return w.hasAny("to", "for", "from", "with", "wait", "test", "check", "init", "install", "setup", "configure", "build", "stop", "kill")

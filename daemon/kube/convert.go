@@ -99,6 +99,7 @@ func container(c *v1.Container, kind shutdown.Kind) shutdown.Container {
 		Image:         repository(c.Image),
 		HasPorts:      len(c.Ports) > 0,
 		Scripted:      isScript(slices.Concat(c.Command, c.Args)),
+		Chore:         shutdown.ReadChore(repository(c.Image), slices.Concat(c.Command, c.Args)),
 		MemoryRequest: c.Resources.Requests.Memory().Value(),
 		Checked:       c.LivenessProbe != nil || c.StartupProbe != nil,
 		Liveness:      liveness(c),

@@ -1,0 +1,34 @@
+package shutdown_test
+
+import (
+	"testing"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+func TestReadChore(t *testing.T) {
+	for script, want := range map[string]string{
+		"tail -n+1 -F /logs/a.log":                              "log-tail",
+		"until [ -f /a.log ]; do sleep 1; done; tail -f /a.log": "log-tail",
+		"tail --follow=name /a.log":                             "log-tail",
+		"tail -f /dev/null":                                     "",
+		"tail -n 5 /a.log":                                      "",
+		"/bin/till --daemon && tail -f /a.log":                  "",
+		"tail -f /orders | /bin/till":                           "",
+		"exec kubectl proxy --port=8001":                        "kubectl-proxy",
+		"kubectl proxy & /bin/till":                             "",
+		"proxy sidecar":                                         "",
+		"while true; do git pull; sleep 60; done":               "shell-loop",
+		"while :; do git pull; sleep 60; done":                  "shell-loop",
+		"while true; do /bin/till; done":                        "",
+		"until pg_isready; do sleep 1; done; exec /bin/till":    "",
+		"": "",
+	} {
+		if got := shutdown.ReadChore("library/busybox", []string{"/bin/sh", "-c", script}); got != want {
+			t.Errorf("%q: %q, want %q", script, got, want)
+		}
+	}
+	if got := shutdown.ReadChore("tools/kubectl", []string{"proxy", "-p", "8001"}); got != "kubectl-proxy" {
+		t.Errorf("the arguments of kubectl's image: %q", got)
+	}
+}
