@@ -1,5 +1,7 @@
 package shutdown
 
+const exporterEntry = "prometheus-exporter"
+
 // common is the part of the catalogue that needs the pod's spec: sidecars that
 // people add under names of their own. The first entry that fits wins.
 // None is known to exit 0 on SIGTERM.
@@ -21,7 +23,7 @@ var common = []Known{
 
 	// Prometheus exporters of one server each.
 	{Name: "prometheus-to-sd", Class: ClassTelemetry, use: onlyBeside, also: []string{"stackdriver-prometheus-sidecar"}},
-	{Name: "prometheus-exporter", Class: ClassTelemetry, use: oftenMain, also: []string{
+	{Name: exporterEntry, Class: ClassTelemetry, use: oftenMain, also: []string{
 		"apache-exporter", "beat-exporter", "elasticsearch-exporter", "haproxy-exporter", "jmx-exporter", "memcached-exporter",
 		"mongodb-exporter", "mysqld-exporter", "nats-exporter", "nginx-exporter", "pgbouncer-exporter", "php-fpm-exporter",
 		"postgres-exporter", "rabbitmq-exporter", "redis-exporter", "statsd-exporter", "varnish-exporter",
@@ -48,6 +50,7 @@ var common = []Known{
 	{Name: "proxysql", Class: ClassSecrets, use: oftenMain},
 	{Name: "twemproxy", Class: ClassSecrets, use: oftenMain, also: []string{"mcrouter"}},
 	{Name: "aws-sigv4-proxy", Class: ClassSecrets, use: oftenMain, also: []string{"aws-es-proxy"}},
+	{Name: "flaresolverr", Class: ClassSecrets, use: oftenMain},
 	{Name: "kubectl-proxy", Class: ClassSecrets, also: []string{"kubeapi-proxy"}},
 	{Name: "opa", Class: ClassSecrets, use: mostlyMain, whole: true, vague: true, images: []string{"openpolicyagent/opa"}},
 	// These copy the app's last writes, which a Job's end must not cut off.
@@ -63,7 +66,7 @@ var common = []Known{
 	{Name: "oauth2-proxy", Class: ClassMesh, front: true, also: []string{"oauth-proxy", "keycloak-gatekeeper", "louketo-proxy", "gogatekeeper", "oauthproxy", "oidc-proxy"}},
 	{Name: "endpoints-runtime", Class: ClassMesh, front: true},
 	{Name: "ghostunnel", Class: ClassMesh, front: true, use: oftenMain, also: []string{"stunnel", "tls-proxy", "ssl-proxy"}},
-	{Name: "cloudflared", Class: ClassMesh, front: true, use: mostlyMain, vague: true, also: []string{"tailscale", "ngrok", "frpc", "webhookrelayd", "oathkeeper", "anubis"}},
+	{Name: "cloudflared", Class: ClassMesh, front: true, use: oftenMain, vague: true, also: []string{"tailscale", "ngrok", "frpc", "webhookrelayd", "anubis"}},
 	{Name: "envoy", Class: ClassMesh, front: true, use: mostlyMain, also: []string{"envoy-proxy"}},
 
 	// Helpers that call the app, and would hold a lease or report health in its name.

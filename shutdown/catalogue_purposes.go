@@ -14,7 +14,7 @@ var purposes = []Known{
 	{Name: "config-watcher", Class: ClassSecrets, vague: true, use: oftenMain, also: []string{
 		"config-updater", "config-sync", "cert-reloader", "certs-reloader", "secret-reloader", "secrets-reloader", "cert-refresh", "certs-refresh",
 		"reloader", "reload", "cert-watcher", "secret-watcher", "configmap-watcher", "cert-renewer", "token-renewer", "vault-renewer",
-		"token-refresher", "token-refresh", "credential-updater",
+		"token-refresher", "token-refresh", "credential-updater", "configmap-updater",
 	}},
 	{Name: "db-proxy", Class: ClassSecrets, vague: true, use: oftenMain, also: []string{"sql-proxy", "postgres-proxy", "postgresql-proxy", "mysql-proxy", "cloudsql", "cloud-sql"}},
 	{Name: "auth-proxy", Class: ClassMesh, vague: true, use: mostlyMain, front: true},
@@ -24,18 +24,18 @@ var purposes = []Known{
 	{Name: "logging", Class: ClassTelemetry, vague: true, use: mostlyMain, anywhere: true, also: []string{"log", "logs", "logger", "syslog", "auditlog", "accesslog", "slowlog", "stdout", "tailer"}},
 
 	{Name: "monitor", Class: ClassTelemetry, vague: true, use: eitherWay, also: []string{"monitoring", "metrics", "metric", "stats", "telemetry", "tracing", "profiler"}},
-	{Name: "health-check", Class: ClassTelemetry, vague: true, use: eitherWay, front: true, also: []string{"healthcheck", "health", "readiness", "liveness", "probe", "watchdog"}},
+	{Name: "health-check", Class: ClassTelemetry, vague: true, use: eitherWay, front: true, also: []string{"healthcheck", "health", "readiness", "liveness", "probe", "watchdog", "keepalive"}},
 	{Name: "helper", Class: ClassSecrets, vague: true, use: eitherWay, also: []string{
 		"watcher", "watch", "syncer", "sync", "refresher", "refresh", "renewer", "renew", "rotator", "updater", "puller", "nanny", "service-discovery", "backup", "backups",
 	}},
-	{Name: "cache", Class: ClassSecrets, vague: true, use: eitherWay, also: []string{"redis", "valkey", "memcached", "dnsmasq", "unbound"}},
+	// Redis is absent, since it may be the pod's database.
+	{Name: "cache", Class: ClassSecrets, vague: true, use: eitherWay, also: []string{"memcached", "dnsmasq", "unbound"}},
 	{Name: "vpn", Class: ClassMesh, vague: true, use: eitherWay, also: []string{"openvpn", "wireguard"}},
 	// Nothing says which way these carry traffic, so they are not held.
 	{Name: "web-server", Class: ClassMesh, vague: true, use: eitherWay, front: true, servesFiles: true, also: []string{"nginx", "nginx-unprivileged", "openresty", "caddy"}},
-	{Name: "proxy", Class: ClassMesh, vague: true, use: eitherWay, front: true, also: []string{"haproxy", "varnish", "socat", "tunnel", "ambassador"}},
-	{Name: choreLoop, Class: ClassTelemetry, vague: true, use: eitherWay, front: true},
+	{Name: "proxy", Class: ClassMesh, vague: true, use: eitherWay, front: true, also: []string{"haproxy", "varnish", "socat", "tunnel", "ambassador", "shim"}},
 }
 
 // hints end the names of many sidecars and of many apps. They decide nothing, and
 // only make a plan ask.
-var hints = []string{"agent", "exporter", "adapter", "collector"}
+var hints = []string{"agent", "exporter", "adapter", "collector", "redis", "valkey"}

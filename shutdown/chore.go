@@ -10,7 +10,6 @@ import (
 const (
 	choreTail    = "log-tail"
 	choreKubectl = "kubectl-proxy"
-	choreLoop    = "shell-loop"
 )
 
 // ReadChore names the catalogue entry that a container's command and arguments fit, or
@@ -18,9 +17,6 @@ const (
 // a toolbox. The arguments themselves are not kept, since they may hold secrets.
 func ReadChore(image string, args []string) string {
 	all := commands(args)
-	if len(all) == 0 {
-		return ""
-	}
 	runs := func(words ...string) bool {
 		return slices.ContainsFunc(all, func(c []string) bool { return len(c) >= len(words) && slices.Equal(c[:len(words)], words) })
 	}
@@ -31,8 +27,6 @@ func ReadChore(image string, args []string) string {
 		return choreTail
 	case len(all) == 1 && (runs("kubectl", "proxy") || path.Base(image) == "kubectl" && runs("proxy")):
 		return choreKubectl
-	case all[len(all)-1][0] == "done" && (runs("true") || runs(":")) && runs("sleep"):
-		return choreLoop
 	}
 	return ""
 }

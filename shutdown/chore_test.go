@@ -18,10 +18,7 @@ func TestReadChore(t *testing.T) {
 		"exec kubectl proxy --port=8001":                        "kubectl-proxy",
 		"kubectl proxy & /bin/till":                             "",
 		"proxy sidecar":                                         "",
-		"while true; do git pull; sleep 60; done":               "shell-loop",
-		"while :; do git pull; sleep 60; done":                  "shell-loop",
-		"while true; do /bin/till; done":                        "",
-		"until pg_isready; do sleep 1; done; exec /bin/till":    "",
+		"while true; do git pull; sleep 60; done":               "",
 		"": "",
 	} {
 		if got := shutdown.ReadChore("library/busybox", []string{"/bin/sh", "-c", script}); got != want {

@@ -69,7 +69,9 @@ func exactly(list []Known, pod Pod, c Container) (match, bool) {
 func loosely(c Container) (match, bool) {
 	name, image, chore := wordsOf(c.Name), wordsOf(path.Base(c.Image)), words(c.Chore)
 	ownsWork := name.stem().isAppRole() && !name.endsIn("sidecar")
-	if name.isTask() {
+	if name.isTask() && name.endsIn("sidecar") {
+		name = "sidecar"
+	} else if name.isTask() {
 		name = ""
 	}
 	if image.has("with") {

@@ -117,7 +117,7 @@ func (c *casting) noteDoubts(w weighing, doubts map[string]string) {
 			doubts[container.Name] = "only its name suggests it"
 		}
 	}
-	// Nobody needs asking about a first container called "nginx" or "redis".
+	// Nobody needs asking about a first container called "nginx" or "proxy".
 	if w.matches[first].use == eitherWay {
 		delete(doubts, first)
 	}
@@ -146,8 +146,8 @@ func (w weighing) namedAfter(c Container, m match) bool {
 func (w weighing) doubt(c Container, m match, first bool) string {
 	job, often := w.pod.RunsToCompletion(), m.use >= oftenMain
 	switch {
-	// A log agent beside an unknown helper is the app of its DaemonSet.
-	case w.pod.OwnerKind() == "DaemonSet" && m.use != onlyBeside && (!w.hasLead || m.firm || !w.pod.HasSpec):
+	// A log agent beside an unknown helper is the app of its DaemonSet, and agents side by side are equals.
+	case w.pod.OwnerKind() == "DaemonSet" && m.use != onlyBeside && (!w.hasLead || m.firm || !w.pod.HasSpec || m.watchesNodes()):
 		return "a DaemonSet often runs it as its app"
 	case w.namedAfter(c, m) && (often && job || !w.hasLead && (often || !m.firm) || first && w.pod.HasSpec):
 		return "the pod is named after it"
@@ -163,6 +163,8 @@ func (w weighing) doubt(c Container, m match, first bool) string {
 		return "it requests the most memory by far"
 	case m.use >= mostlyMain && m.front && w.titles.mention("ingress", "gateway", "contour", "proxy", "router", "edge"):
 		return "the pod may be a gateway"
+	case (m.use == eitherWay || often && m.by == byImage) && w.sharesAnAppsImage(c):
+		return "it has an app's image, and may do part of its work"
 	case m.use == eitherWay:
 		return w.doubtEitherWay(c, m)
 	case w.hasLead || !often:
@@ -182,16 +184,12 @@ func (w weighing) doubt(c Container, m match, first bool) string {
 // doubtEitherWay is the rest of doubt for the entries that fit apps as well as sidecars.
 func (w weighing) doubtEitherWay(c Container, m match) string {
 	switch {
-	case w.pod.OwnerKind() == "DaemonSet":
-		return "a DaemonSet often runs it as its app"
 	case !w.hasLead && !w.standsInFront(m):
 		return "no other container stands out as the app"
-	case c.Image != "" && slices.ContainsFunc(w.plain, func(o Container) bool { return o.Image == c.Image }):
-		return "it has an app's image, and may do part of its work"
 	case w.dwarfsTheRest(c):
 		return "it requests the most memory by far"
-	case m.servesFiles && !slices.ContainsFunc(w.plain, hasPorts):
-		return "no app has a port, so it may be the pod's server"
+	case m.servesFiles && !slices.ContainsFunc(w.plain, takesRequests):
+		return "no app seems to take requests, so it may be the pod's server"
 	}
 	return ""
 }
@@ -205,10 +203,27 @@ func (w weighing) standsInFront(m match) bool {
 // exportsAnother reports whether a known exporter has a server beside it, in a pod
 // that is not there for its metrics.
 func (w weighing) exportsAnother(m match) bool {
-	return m.Name == "prometheus-exporter" && !w.titles.mention("exporter", "metrics", "monitoring") && slices.ContainsFunc(w.plain, hasPorts)
+	return m.Name == exporterEntry && !w.titles.mention("exporter", "metrics", "monitoring") &&
+		slices.ContainsFunc(w.plain, func(o Container) bool { return o.HasPorts })
 }
 
-func hasPorts(c Container) bool { return c.HasPorts }
+// sharesAnAppsImage reports whether a container that is certainly an app has the same image.
+func (w weighing) sharesAnAppsImage(c Container) bool {
+	return c.Image != "" && slices.ContainsFunc(w.plain, func(o Container) bool { return o.Image == c.Image && o.Name != c.Name })
+}
+
+// takesRequests reports whether a web server may pass requests on to a container,
+// rather than serve the files that it writes.
+func takesRequests(c Container) bool {
+	name := wordsOf(c.Name)
+	return (c.HasPorts || name.hasAny("api", "php", "fpm", "uwsgi", "gunicorn")) && !name.hasAny("cron", "writer", "generator", "builder", "content")
+}
+
+// watchesNodes reports whether a look-alike in a DaemonSet may be there for the node,
+// and not for the container beside it.
+func (m match) watchesNodes() bool {
+	return m.use >= mostlyMain || m.use == oftenMain && m.Class == ClassTelemetry && !slices.Contains([]string{exporterEntry, "exporter", "sidecar", choreTail}, m.Name)
+}
 
 // dwarfsTheRest reports whether a container requests a worker's memory, and at
 // least twice that of each plain one. One with no request may be of any size.

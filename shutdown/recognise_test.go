@@ -88,9 +88,7 @@ func TestRecognition(t *testing.T) {
 
 		"a tail in a toolbox":       {pod: workloadOf(web, "db out=busybox,sh,does:log-tail"), want: "db > out"},
 		"a tail ends no Job":        {pod: workloadOf(job, "tickets out,does:log-tail"), want: "tickets out", doubt: "work of its own"},
-		"a loop beside the lead":    {pod: workloadOf(web, "tickets tidy,sh,does:shell-loop"), want: "tickets ~tidy"},
-		"a loop in the app's image": {pod: workloadOf(web, "tickets=own/shop tidy=own/shop,sh,does:shell-loop"), want: "tickets tidy", doubt: "an app's image"},
-		"helpers beside the lead":   {pod: workloadOf(web, "tickets rule-syncer store=redis log-mover"), want: "tickets > log-mover > rule-syncer store"},
+		"helpers beside the lead":   {pod: workloadOf(web, "tickets rule-syncer store=memcached log-mover"), want: "tickets > log-mover > rule-syncer store"},
 		"a helper with no lead":     {pod: workloadOf(web, "api,port stock-sync"), want: "api stock-sync", doubt: "no other container stands out"},
 		"a helper that is larger":   {pod: workloadOf(web, "tickets,64 stock-sync,512"), want: "tickets stock-sync", doubt: "most memory"},
 		"a helper in a Job":         {pod: workloadOf(job, "tickets backup"), want: "tickets backup", doubt: "work of its own"},
@@ -104,10 +102,18 @@ func TestRecognition(t *testing.T) {
 		"an exporter that is first": {pod: workloadOf(web, "out=mysqld-exporter,port db,port"), want: "db > out"},
 		"an exporter's own pod":     {pod: workloadOf("StatefulSet/db-metrics", "out=mysqld-exporter,port link,port"), want: "out link", doubt: "comes first"},
 
-		"a DaemonSet's helpers": {pod: workloadOf(daemon, "r=csi-node-driver-registrar plugin"), want: "~r plugin"},
-		"a DaemonSet's shipper": {pod: workloadOf(daemon, "gauge out=fluent-bit"), want: "gauge out", doubt: "DaemonSet"},
-		"no spec":               {pod: with(workloadOf(web, "fluentd pgbouncer vector api"), blind), want: "pgbouncer vector api > fluentd"},
-		"no spec, but a label":  {pod: with(with(workloadOf(web, "gauge fluentd"), blind), label("app", "fluentd")), want: "gauge fluentd"},
+		"a database of its own":       {pod: workloadOf(web, "tickets redis,port"), want: "tickets redis", doubt: "only its name"},
+		"a server of a cron's files":  {pod: workloadOf(web, "tickets-cron=tickets,port nginx,port"), want: "tickets-cron nginx", doubt: "the pod's server"},
+		"a helper in the app's image": {pod: workloadOf(web, "tickets=own/shop stock-sync=own/shop"), want: "tickets stock-sync", doubt: "an app's image"},
+		"one agent in two parts":      {pod: workloadOf(web, "tickets=datadog/agent traces=datadog/agent"), want: "tickets traces", doubt: "an app's image"},
+		"a node's agents are equals":  {pod: workloadOf(daemon, "tickets spans=otel-collector"), want: "tickets spans", doubt: "DaemonSet"},
+		"a node agent's exporter":     {pod: workloadOf(daemon, "tickets out=beat-exporter"), want: "tickets > out"},
+		"a task that says sidecar":    {pod: workloadOf(web, "api pgbouncer-init-sidecar"), want: "api > pgbouncer-init-sidecar"},
+		"a word gives no place":       {pod: workloadOf(web, "api fluent-bit backup", "lastout/apps=api"), want: "api > backup > fluent-bit"},
+		"a DaemonSet's helpers":       {pod: workloadOf(daemon, "r=csi-node-driver-registrar plugin"), want: "~r plugin"},
+		"a DaemonSet's shipper":       {pod: workloadOf(daemon, "gauge out=fluent-bit"), want: "gauge out", doubt: "DaemonSet"},
+		"no spec":                     {pod: with(workloadOf(web, "fluentd pgbouncer vector api"), blind), want: "pgbouncer vector api > fluentd"},
+		"no spec, but a label":        {pod: with(with(workloadOf(web, "gauge fluentd"), blind), label("app", "fluentd")), want: "gauge fluentd"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := roles(shutdown.Policy{}.Plan(tc.pod)); got != tc.want {

@@ -151,7 +151,7 @@ func (c *casting) everyOther(reason string) {
 
 // unlisted places a sidecar that nobody gave a place: by its class if it has one.
 func (c *casting) unlisted(container Container, reason string) part {
-	if m, ok := c.policy.lookup(c.pod, container); ok {
+	if m, ok := c.policy.lookup(c.pod, container); ok && m.use != eitherWay {
 		return part{rank: m.rank(), reason: reason}
 	}
 	return part{rank: rankUnlisted, reason: reason}
