@@ -51,12 +51,13 @@ var common = []Known{
 	{Name: "twemproxy", Class: ClassSecrets, use: oftenMain, also: []string{"mcrouter"}},
 	{Name: "aws-sigv4-proxy", Class: ClassSecrets, use: oftenMain, also: []string{"aws-es-proxy"}},
 	{Name: "flaresolverr", Class: ClassSecrets, use: oftenMain},
+	{Name: "gotenberg", Class: ClassSecrets, use: mostlyMain, vague: true, also: []string{"tika", "clamd", "clamav"}},
 	{Name: "kubectl-proxy", Class: ClassSecrets, also: []string{"kubeapi-proxy"}},
 	{Name: "opa", Class: ClassSecrets, use: mostlyMain, whole: true, vague: true, images: []string{"openpolicyagent/opa"}},
 	// These copy the app's last writes, which a Job's end must not cut off.
 	{Name: "litestream", Class: ClassSecrets, use: oftenMain, vague: true, also: []string{"xtrabackup", "wal-g", "pgbackrest"}},
 	{Name: "gcsfuse", Class: ClassStorage, use: mostlyMain, vague: true, also: []string{"s3fs", "goofys"}},
-	{Name: "gluetun", Class: ClassMesh, use: oftenMain, vague: true, also: []string{"openvpn-client", "vpn-client", "wireguard-client"}},
+	{Name: "gluetun", Class: ClassMesh, vague: true},
 	// The daemon also runs containers that the app has started and not waited for.
 	{Name: "dind", Class: ClassSecrets, use: oftenMain, vague: true, also: []string{"docker-in-docker", "docker-daemon", "dind-daemon"}},
 	{Name: "aws-appmesh-envoy", Class: ClassMesh, use: oftenMain},

@@ -30,7 +30,7 @@ var purposes = []Known{
 	}},
 	// Redis is absent, since it may be the pod's database.
 	{Name: "cache", Class: ClassSecrets, vague: true, use: eitherWay, also: []string{"memcached", "dnsmasq", "unbound"}},
-	{Name: "vpn", Class: ClassMesh, vague: true, use: eitherWay, also: []string{"openvpn", "wireguard"}},
+	{Name: "vpn", Class: ClassMesh, vague: true, use: eitherWay, also: []string{"openvpn", "wireguard", "openvpn-client", "vpn-client", "wireguard-client"}},
 	// Nothing says which way these carry traffic, so they are not held.
 	{Name: "web-server", Class: ClassMesh, vague: true, use: eitherWay, front: true, servesFiles: true, also: []string{"nginx", "nginx-unprivileged", "openresty", "caddy"}},
 	{Name: "proxy", Class: ClassMesh, vague: true, use: eitherWay, front: true, also: []string{"haproxy", "varnish", "socat", "tunnel", "ambassador", "shim"}},

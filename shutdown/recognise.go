@@ -38,8 +38,7 @@ func (t titles) name(c Container) bool {
 
 // standsOut reports whether the pod points at a container as its app.
 func (t titles) standsOut(pod Pod, c Container) bool {
-	name := wordsOf(c.Name).stem()
-	return pod.Annotations[defaultContainer] == c.Name || t.name(c) || name.endsIn("app") || name.endsIn("main") || name == "application"
+	return pod.Annotations[defaultContainer] == c.Name || t.name(c) || wordsOf(c.Name).saysApp()
 }
 
 // weighing is what a pod says for and against taking its look-alikes for sidecars.
@@ -88,7 +87,7 @@ func (c *casting) recognise() {
 			if !ok || m.use >= oftenMain != second {
 				return part{}, false
 			}
-			doubts[container.Name] = w.doubt(container, m, container.Name == first)
+			doubts[container.Name] = w.doubt(container, m, first)
 			return part{rank: m.rank(), reason: m.reason(), inferred: true}, doubts[container.Name] == ""
 		})
 	}
@@ -143,8 +142,8 @@ func (w weighing) namedAfter(c Container, m match) bool {
 }
 
 // doubt returns what speaks against taking a look-alike for a sidecar, or "".
-func (w weighing) doubt(c Container, m match, first bool) string {
-	job, often := w.pod.RunsToCompletion(), m.use >= oftenMain
+func (w weighing) doubt(c Container, m match, firstApp string) string {
+	job, often, first := w.pod.RunsToCompletion(), m.use >= oftenMain, c.Name == firstApp
 	switch {
 	// A log agent beside an unknown helper is the app of its DaemonSet, and agents side by side are equals.
 	case w.pod.OwnerKind() == "DaemonSet" && m.use != onlyBeside && (!w.hasLead || m.firm || !w.pod.HasSpec || m.watchesNodes()):
@@ -173,6 +172,8 @@ func (w weighing) doubt(c Container, m match, first bool) string {
 		return ""
 	case first:
 		return "it comes first, and no other container stands out as the app"
+	case m.Name == w.matches[firstApp].Name && !w.exportsAnother(m):
+		return "it is of a kind with the first container, which is an app"
 	case m.use == mostlyMain:
 		return "no other container stands out as the app"
 	case c.HasPorts && !m.vague && !slices.ContainsFunc(w.plain, func(o Container) bool { return o.HasPorts || !o.Scripted }):
@@ -212,11 +213,12 @@ func (w weighing) sharesAnAppsImage(c Container) bool {
 	return c.Image != "" && slices.ContainsFunc(w.plain, func(o Container) bool { return o.Image == c.Image && o.Name != c.Name })
 }
 
-// takesRequests reports whether a web server may pass requests on to a container,
-// rather than serve the files that it writes.
+// takesRequests reports whether a container is named as one that a web server passes requests
+// on to. A port does not show that: the web server may serve files on another.
 func takesRequests(c Container) bool {
 	name := wordsOf(c.Name)
-	return (c.HasPorts || name.hasAny("api", "php", "fpm", "uwsgi", "gunicorn")) && !name.hasAny("cron", "writer", "generator", "builder", "content")
+	servers := []words{"api", "backend", "php", "fpm", "uwsgi", "gunicorn", "django", "rails", "laravel"}
+	return name.hasAny(servers...) || wordsOf(path.Base(c.Image)).hasAny(servers...) || c.HasPorts && name.saysApp()
 }
 
 // watchesNodes reports whether a look-alike in a DaemonSet may be there for the node,

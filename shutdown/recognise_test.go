@@ -52,8 +52,9 @@ func TestRecognition(t *testing.T) {
 	for name, tc := range map[string]struct {
 		pod  shutdown.Pod
 		want string
-		// doubt is part of the one advice, if there is to be any.
-		doubt string
+		// doubt is part of the first advice, if there is to be any. doubts is their number, if more than one.
+		doubt  string
+		doubts int
 	}{
 		"by image, and first":     {pod: workloadOf(web, "link=x/cloud-sql-proxy,32 api=api,512"), want: "api > link"},
 		"a vendor's build":        {pod: workloadOf(web, "api out=x/aws-for-fluent-bit in=x/jaeger-agent-rhel9"), want: "api > out in"},
@@ -103,13 +104,14 @@ func TestRecognition(t *testing.T) {
 		"an exporter's own pod":     {pod: workloadOf("StatefulSet/db-metrics", "out=mysqld-exporter,port link,port"), want: "out link", doubt: "comes first"},
 
 		"a database of its own":       {pod: workloadOf(web, "tickets redis,port"), want: "tickets redis", doubt: "only its name"},
-		"a server of a cron's files":  {pod: workloadOf(web, "tickets-cron=tickets,port nginx,port"), want: "tickets-cron nginx", doubt: "the pod's server"},
+		"a server beside a port":      {pod: workloadOf(web, "tickets-cron=tickets,port nginx,port"), want: "tickets-cron nginx", doubt: "the pod's server"},
 		"a helper in the app's image": {pod: workloadOf(web, "tickets=own/shop stock-sync=own/shop"), want: "tickets stock-sync", doubt: "an app's image"},
 		"one agent in two parts":      {pod: workloadOf(web, "tickets=datadog/agent traces=datadog/agent"), want: "tickets traces", doubt: "an app's image"},
 		"a node's agents are equals":  {pod: workloadOf(daemon, "tickets spans=otel-collector"), want: "tickets spans", doubt: "DaemonSet"},
 		"a node agent's exporter":     {pod: workloadOf(daemon, "tickets out=beat-exporter"), want: "tickets > out"},
 		"a task that says sidecar":    {pod: workloadOf(web, "api pgbouncer-init-sidecar"), want: "api > pgbouncer-init-sidecar"},
 		"a word gives no place":       {pod: workloadOf(web, "api fluent-bit backup", "lastout/apps=api"), want: "api > backup > fluent-bit"},
+		"two of a kind":               {pod: workloadOf(web, "a-sidecar b-sidecar"), want: "a-sidecar b-sidecar", doubts: 2, doubt: "comes first"},
 		"a DaemonSet's helpers":       {pod: workloadOf(daemon, "r=csi-node-driver-registrar plugin"), want: "~r plugin"},
 		"a DaemonSet's shipper":       {pod: workloadOf(daemon, "gauge out=fluent-bit"), want: "gauge out", doubt: "DaemonSet"},
 		"no spec":                     {pod: with(workloadOf(web, "fluentd pgbouncer vector api"), blind), want: "pgbouncer vector api > fluentd"},
@@ -120,7 +122,7 @@ func TestRecognition(t *testing.T) {
 				t.Errorf("%q, want %q", got, tc.want)
 			}
 			advice := shutdown.Policy{}.Advise(tc.pod)
-			if tc.doubt == "" && len(advice) > 0 || tc.doubt != "" && (len(advice) != 1 || !strings.Contains(advice[0].Message, tc.doubt)) {
+			if tc.doubt == "" && len(advice) > 0 || tc.doubt != "" && (len(advice) != max(1, tc.doubts) || !strings.Contains(advice[0].Message, tc.doubt)) {
 				t.Errorf("advice %v, want %q", advice, tc.doubt)
 			}
 		})

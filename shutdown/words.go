@@ -44,6 +44,12 @@ func (w words) has(run words) bool {
 
 func (w words) hasAny(runs ...words) bool { return slices.ContainsFunc(runs, w.has) }
 
+// saysApp reports whether a container's name calls it the app.
+func (w words) saysApp() bool {
+	stem := w.stem()
+	return stem.endsIn("app") || stem.endsIn("main") || stem == "application"
+}
+
 // appRoles end the names of containers that do a product's own work, whatever comes before.
 var appRoles = []string{
 	"app", "application", "main", "api", "server", "service", "backend", "frontend", "web", "website", "site", "ui", "dashboard", "portal", "docs", "static",
