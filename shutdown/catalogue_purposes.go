@@ -1,5 +1,7 @@
 package shutdown
 
+const helperEntry = "helper"
+
 // purposes is the part of the catalogue that says what a container is for, and not
 // which program it runs. Each entry is vague, so none ends a Job.
 var purposes = []Known{
@@ -25,7 +27,7 @@ var purposes = []Known{
 
 	{Name: "monitor", Class: ClassTelemetry, vague: true, use: eitherWay, also: []string{"monitoring", "metrics", "metric", "stats", "telemetry", "tracing", "profiler"}},
 	{Name: "health-check", Class: ClassTelemetry, vague: true, use: eitherWay, front: true, also: []string{"healthcheck", "health", "readiness", "liveness", "probe", "watchdog", "keepalive"}},
-	{Name: "helper", Class: ClassSecrets, vague: true, use: eitherWay, also: []string{
+	{Name: helperEntry, Class: ClassSecrets, vague: true, use: eitherWay, also: []string{
 		"watcher", "watch", "syncer", "sync", "refresher", "refresh", "renewer", "renew", "rotator", "updater", "puller", "nanny", "service-discovery", "backup", "backups",
 	}},
 	// Redis is absent, since it may be the pod's database.

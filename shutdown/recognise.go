@@ -132,6 +132,9 @@ func (c *casting) noteDoubts(w weighing, doubts map[string]string) {
 func (w weighing) isApp(c Container, m match, first bool) bool {
 	// The runtime does not say which container is first.
 	first = first && w.pod.HasSpec
+	if m.by == byWords && slices.Contains(w.titles, wordsOf(c.Name)) {
+		return true // only its name fits the entry, and that is the pod's own
+	}
 	return w.pod.Annotations[defaultContainer] == c.Name || (first || m.vague && m.use >= mostlyMain) && w.namedAfter(c, m)
 }
 
@@ -189,6 +192,8 @@ func (w weighing) doubtEitherWay(c Container, m match) string {
 		return "no other container stands out as the app"
 	case w.dwarfsTheRest(c):
 		return "it requests the most memory by far"
+	case m.Name == helperEntry && c.HasPorts:
+		return "it has a port, and may be a service of its own"
 	case m.servesFiles && !slices.ContainsFunc(w.plain, takesRequests):
 		return "no app seems to take requests, so it may be the pod's server"
 	}

@@ -112,6 +112,8 @@ func TestRecognition(t *testing.T) {
 		"a task that says sidecar":    {pod: workloadOf(web, "api pgbouncer-init-sidecar"), want: "api > pgbouncer-init-sidecar"},
 		"a word gives no place":       {pod: workloadOf(web, "api fluent-bit backup", "lastout/apps=api"), want: "api > backup > fluent-bit"},
 		"two of a kind":               {pod: workloadOf(web, "a-sidecar b-sidecar"), want: "a-sidecar b-sidecar", doubts: 2, doubt: "comes first"},
+		"a helper with a port":        {pod: workloadOf(web, "tickets stock-syncer,port"), want: "tickets stock-syncer", doubt: "service of its own"},
+		"the pod's own name":          {pod: workloadOf("StatefulSet/csi-attacher", "app csi-attacher=own/driver"), want: "app csi-attacher"},
 		"a DaemonSet's helpers":       {pod: workloadOf(daemon, "r=csi-node-driver-registrar plugin"), want: "~r plugin"},
 		"a DaemonSet's shipper":       {pod: workloadOf(daemon, "gauge out=fluent-bit"), want: "gauge out", doubt: "DaemonSet"},
 		"no spec":                     {pod: with(workloadOf(web, "fluentd pgbouncer vector api"), blind), want: "pgbouncer vector api > fluentd"},

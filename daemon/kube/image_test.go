@@ -34,6 +34,8 @@ func TestManifestsGiveWhatRecognitionWeighs(t *testing.T) {
 		{"an exporter of data", "Deployment", "", `{name: till, image: till}, {name: coin-exporter, image: x}`, ""},
 		{"a Job's pooler", "Job", "", `{name: till, image: till}, {name: pool, image: pgbouncer}`, "pool"},
 		{"a script in the pooler's image", "Job", "", `{name: till, image: till}, {name: pool, image: pgbouncer, command: [/bin/sh, -c, psql -f a.sql]}`, ""},
+		{"a tail in a toolbox", "Deployment", "", `{name: till, image: till}, {name: roll, image: busybox, args: [sh, -c, tail -F /roll.txt]}`, "roll"},
+		{"a toolbox kept alive", "Deployment", "", `{name: till, image: till}, {name: roll, image: busybox, command: [tail, -f, /dev/null]}`, ""},
 		{"Docker's daemon", "Deployment", "", `{name: till, image: till}, {name: engine, image: "docker:dind"}, {name: client, image: "docker:cli"}`, "engine"},
 		{"a SidecarSet", "Deployment", "annotations: {kruise.io/sidecarset-injected-list: taps}", injected + `, {name: till, image: till}`, "tap"},
 		{"its variable alone", "Deployment", "", injected + `, {name: till, image: till}`, ""},
