@@ -86,7 +86,7 @@ func TestRoles(t *testing.T) {
 		{name: "no bare names in a DaemonSet", pod: with(podOf("fluent-bit helper"), daemonSet), want: "fluent-bit helper"},
 		{name: "markers count in a DaemonSet", pod: with(podOf("agent istio-proxy", istio), daemonSet), want: "agent > istio-proxy"},
 		{name: "default container", pod: podOf("fluentd x", "kubectl.kubernetes.io/default-container=fluentd"), want: "fluentd x"},
-		{name: "often the main container", pod: podOf("vector reloader"), want: "vector reloader"},
+		{name: "often the main container", pod: podOf("vector gauge"), want: "vector gauge"},
 		{name: "often main, but second", pod: podOf("app vector"), want: "app > vector"},
 		{name: "knative", pod: with(podOf("app queue-proxy x", "lastout/apps=app"), func(p *shutdown.Pod) { p.Labels["serving.knative.dev/revision"] = "1" }), want: "app queue-proxy > x"},
 		{name: "riskified sidecars", pod: podOf("a b", "riskified.com/sidecars=b"), want: "a > b"},
