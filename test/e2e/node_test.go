@@ -87,14 +87,18 @@ func (e env) cordon() (cordoned, marked bool) {
 func TestGateEnableSparesPod(t *testing.T) {
 	long(t)
 	besideStock(t, gateOff, func(e env) {
-		const label = "e2e.test/pool"
-		// The kubelet stops a rejected pod and, at the same moment, kills what is in its cgroup. Behind a shell the
-		// app has no signal whichever comes first, so that race cannot decide the comparison.
-		p := e.pod("trainer").with("app", "", script("PROBE; exit"))
-		p.Spec.NodeSelector, p.Spec.RestartPolicy = map[string]string{label: "retired"}, never
-		e.kubectl("label", "--overwrite", "node", vm.NodeName, label+"=retired")
+		// The pod shuns a label that the node gains. One that it needed might reach the kubelet later than the pod.
+		const label = "e2e.test/retired"
+		shuns := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: label, Operator: corev1.NodeSelectorOpDoesNotExist}}}
+		// The kubelet either stops a rejected pod or kills what is in its cgroup, depending on whether it has mounted
+		// its volumes again. Behind a shell the app has no signal either way, so that race cannot decide the comparison.
+		p := e.pod("trainer").with("app", "", script("PROBE; exit")).restart(never).grace(3)
+		p.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{shuns}},
+		}}
 		e.start(p)
-		e.kubectl("label", "node", vm.NodeName, label+"-")
+		e.kubectl("label", "node", vm.NodeName, label+"=true")
+		defer e.kubectl("label", "node", vm.NodeName, label+"-")
 		e.begin()
 
 		e.withLastout("gate enable names the pod and stops", func(e env) {
