@@ -4,44 +4,73 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
+)
+
+// outage takes containerd away and brings it back.
+type outage struct{ begin, end string }
+
+var (
+	runtimeStopped = outage{"systemctl stop containerd", "systemctl start containerd"}
+	runtimeStalled = outage{"systemctl kill --kill-who=main containerd -s STOP", "systemctl kill --kill-who=main containerd -s CONT"}
 )
 
 // TestRuntimeOutage takes containerd away for longer than the pods' grace, from just before their stop.
 func TestRuntimeOutage(t *testing.T) {
 	long(t)
-	const signal = "systemctl kill --kill-who=main containerd -s "
-	for _, outage := range []struct{ name, begin, end string }{
-		{"stopped", "systemctl stop containerd", "systemctl start containerd"},
-		{"stalled", signal + "STOP", signal + "CONT"},
-	} {
-		around := func(event func(env)) func(env) {
-			return func(e env) {
-				e.start(e.pod("mesh").with("app", "drain=6").istio("drain=1").grace(10), e.pod("plain").with("app", "drain=6").grace(10))
-				e.sh(outage.begin + "\nsetsid sh -c 'sleep 15; " + outage.end + "' </dev/null &>/dev/null &")
-				event(e)
-				e.run("each container has its signal and its time", func(e env) {
-					e.wantCount(1, "exit", "mesh/app", "mesh/istio-proxy", "plain/app")
-				})
-				e.withLastout("no signal is repeated", func(e env) { e.wantCount(1, "term", "mesh/app", "mesh/istio-proxy", "plain/app") })
-				e.improves("the sidecar stops last", func(e env) { e.wantOrder("mesh/app", "mesh/istio-proxy") })
-			}
-		}
-		t.Run(outage.name+" at deletion", func(t *testing.T) {
-			besideStock(t, gateOn, around(func(e env) {
-				e.begin()
-				e.delete("mesh", "plain")
-				e.waitGone("mesh", "plain")
-			}))
+	t.Run("deletions and a power-off", func(t *testing.T) {
+		besideStock(t, gateOn, func(e env) {
+			e.start(slices.Concat(e.outagePods("stopped"), e.outagePods("stalled"), e.outagePods("off"))...)
+			e.deleteDuring(runtimeStopped, "stopped")
+			// An emulated containerd can take so long to start that the kubelet reports it down, with or without lastout.
+			e.must(e.node.WaitReady())
+			e.deleteDuring(runtimeStalled, "stalled")
+			e.run("the node stays Ready in a stall", func(e env) { e.must(e.readinessKeptSince(e.story.began)) })
+			e.powerOffDuring(runtimeStopped, "off")
 		})
-		t.Run(outage.name+" at power-off", func(t *testing.T) {
-			besideStock(t, gateOn, around(func(e env) {
-				e.powerOff("systemctl poweroff")
-				e.waitOff()
-			}))
+	})
+	t.Run("stalled at power-off", func(t *testing.T) {
+		besideStock(t, gateOn, func(e env) {
+			e.start(e.outagePods("off")...)
+			e.powerOffDuring(runtimeStalled, "off")
 		})
+	})
+}
+
+func (e env) outagePods(name string) []*pod {
+	return []*pod{
+		e.pod(name+"-mesh").with("app", "drain=6").istio("drain=1").grace(10),
+		e.pod(name+"-plain").with("app", "drain=6").grace(10),
 	}
+}
+
+func (e env) beginOutage(o outage) {
+	e.Helper()
+	e.sh(o.begin + "\nsetsid sh -c 'sleep 15; " + o.end + "' </dev/null &>/dev/null &")
+}
+
+func (e env) deleteDuring(o outage, name string) {
+	e.beginOutage(o)
+	e.begin()
+	e.delete(name+"-mesh", name+"-plain")
+	e.waitGone(name+"-mesh", name+"-plain")
+	e.wantOutageSurvived(name)
+}
+
+func (e env) powerOffDuring(o outage, name string) {
+	e.beginOutage(o)
+	e.powerOff("systemctl poweroff")
+	e.waitOff()
+	e.wantOutageSurvived(name)
+}
+
+func (e env) wantOutageSurvived(name string) {
+	app, proxy, plain := name+"-mesh/app", name+"-mesh/istio-proxy", name+"-plain/app"
+	e.run(name+": each container has its signal and its time", func(e env) { e.wantCount(1, "exit", app, proxy, plain) })
+	e.withLastout(name+": no signal is repeated", func(e env) { e.wantCount(1, "term", app, proxy, plain) })
+	e.improves(name+": the sidecar stops last", func(e env) { e.wantOrder(app, proxy) })
 }
 
 // TestBackedUpRuntime stops so many pods at once that containerd takes longer than their grace to signal them all.
