@@ -25,7 +25,7 @@ type Step struct {
 	// Room is how long the stage may last without taking what later stages keep.
 	Room time.Duration
 	Pods []Pod
-	// First says that every pod of the stage is in the first wave.
+	// First says that every pod of the stage is in the first wave, and is not kept back as a server.
 	First bool
 }
 
@@ -48,7 +48,7 @@ func (p Policy) Steps(pods []Pod, budget, left time.Duration) []Step {
 	}
 	var demands []demand
 	for i, w := range waves {
-		d := demand{steps: w.steps(groups[i], i == 0, i == len(waves)-1 && i > 0)}
+		d := demand{steps: p.stepsOf(i, groups[i])}
 		for j := range d.steps {
 			s := &d.steps[j]
 			s.Overtime = p.overtimeOf(s)
@@ -84,22 +84,21 @@ func (p Policy) overtimeOf(s *Step) (most time.Duration) {
 	return most
 }
 
-// steps splits a wave's pods into stages, each with the longest grace of its pods.
-func (w Wave) steps(pods []Pod, first, staged bool) []Step {
-	steps := make([]Step, len(stages))
+// stepsOf splits a wave's pods into stages, each with the longest grace of its pods.
+func (p Policy) stepsOf(wave int, pods []Pod) []Step {
+	waves, steps := p.waves(), make([]Step, len(stages))
+	served := slices.ContainsFunc(pods, func(pod Pod) bool { return p.Serves(pod) != "" })
 	for _, pod := range pods {
-		i := 0
-		if staged {
-			i = stage(pod)
+		i := plainStage
+		if wave == len(waves)-1 {
+			i = p.stage(pod, served)
 		}
 		s := &steps[i]
-		if s.Name, s.First = w.Name, first; i > 0 {
+		s.Name, s.First = waves[wave].Name, wave == 0 && i == plainStage
+		if i != plainStage {
 			s.Name += " (" + stages[i] + ")"
 		}
-		s.Pods = append(s.Pods, pod)
-		if s.Grace = max(s.Grace, pod.StopGrace()); w.Grace > 0 {
-			s.Grace = min(s.Grace, w.Grace)
-		}
+		s.Pods, s.Grace = append(s.Pods, pod), max(s.Grace, p.WaveGrace(pod))
 	}
 	return slices.DeleteFunc(steps, func(s Step) bool { return len(s.Pods) == 0 })
 }

@@ -24,6 +24,10 @@ type Policy struct {
 	Observe []string
 	// Waves are the waves of a node shutdown; nil means [DefaultWaves].
 	Waves []Wave
+	// Storage adds to the built-in list of pods that serve volumes. An entry without namespaces takes none.
+	Storage []Match
+	// KeepMounts leaves the pods' volumes mounted at a node shutdown.
+	KeepMounts bool
 }
 
 // Role is a container's part in its pod's stop.

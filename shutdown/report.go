@@ -35,6 +35,21 @@ type NodeReport struct {
 	End   time.Time      `json:"end"`
 	Steps []StepReport   `json:"steps,omitempty"`
 	Pods  []*Termination `json:"pods,omitempty"`
+	// Unmounts are in the order in which they first began.
+	Unmounts []Unmount `json:"unmounts,omitempty"`
+}
+
+// Unmount is the last attempt to unmount one of a volume's mounts.
+type Unmount struct {
+	Path string `json:"path"`
+	// Type is the filesystem's.
+	Type string `json:"type"`
+	// Pod is the UID of the pod that the mount was for. It is empty for a staging mount.
+	Pod   string    `json:"podUID,omitempty"`
+	Start time.Time `json:"start"`
+	// End is zero if the attempt never ended. Error says why it failed.
+	End   time.Time `json:"end,omitzero"`
+	Error string    `json:"error,omitempty"`
 }
 
 // StepReport is one stage of a node shutdown. End is zero if it never finished.
@@ -59,6 +74,12 @@ func (r NodeReport) Shifted(d time.Duration) NodeReport {
 	for i, s := range r.Steps {
 		if r.Steps[i].Start = s.Start.Add(d); !s.End.IsZero() {
 			r.Steps[i].End = s.End.Add(d)
+		}
+	}
+	r.Unmounts = slices.Clone(r.Unmounts)
+	for i, u := range r.Unmounts {
+		if r.Unmounts[i].Start = u.Start.Add(d); !u.End.IsZero() {
+			r.Unmounts[i].End = u.End.Add(d)
 		}
 	}
 	for i, t := range r.Pods {

@@ -10,7 +10,8 @@ import (
 const systemPriority = 2_000_000_000
 
 // Wave is a group of pods that stop together at node shutdown. A pod belongs to
-// the last wave that matches it, or else to the first.
+// the last wave that matches it, or else to the first. A pod that serves volumes
+// belongs to the last wave.
 type Wave struct {
 	Name string
 	// Share is the part of the node's budget, from 0 to 1, that earlier waves
@@ -64,19 +65,31 @@ func (p Policy) Wave(pod Pod) string { return p.waves()[p.wave(&reader{pod: pod}
 
 // WaveGrace returns a pod's grace at a node shutdown: its own, unless its wave caps that.
 func (p Policy) WaveGrace(pod Pod) time.Duration {
-	if limit := p.waves()[p.wave(&reader{pod: pod})].Grace; limit > 0 {
-		return min(limit, pod.StopGrace())
+	wave := p.wave(&reader{pod: pod})
+	if p.Serves(pod) != "" {
+		wave = min(wave, p.matched(pod)) // stopping late costs it no time
 	}
-	return pod.StopGrace()
+	if limit := p.waves()[wave].Grace; limit > 0 {
+		return min(limit, p.NeededGrace(pod))
+	}
+	return p.NeededGrace(pod)
+}
+
+// matched returns the last wave that matches a pod, or else the first.
+func (p Policy) matched(pod Pod) (wave int) {
+	for i, w := range p.waves() {
+		if slices.ContainsFunc(w.Match, func(m Match) bool { return m.takes(pod) }) {
+			wave = i
+		}
+	}
+	return wave
 }
 
 func (p Policy) wave(r *reader) int {
 	waves := p.waves()
-	own := 0
-	for i, w := range waves {
-		if slices.ContainsFunc(w.Match, func(m Match) bool { return m.takes(r.pod) }) {
-			own = i
-		}
+	own := p.matched(r.pod)
+	if p.Serves(r.pod) != "" {
+		own = len(waves) - 1
 	}
 	name, ok := r.value(annotationWave)
 	if !ok || !p.covers(r.pod.Namespace) {
@@ -94,16 +107,33 @@ func (p Policy) wave(r *reader) int {
 	return own
 }
 
-// stages name the parts of the last wave. Pods on the host's network carry the
-// others' traffic, and the API server cannot finish its requests without etcd.
-var stages = []string{"", "host network", "etcd"}
+// The stages of the last wave. Servers outlive their users and need the network, pods on
+// the host's network carry the others' traffic, and the API server cannot finish its
+// requests without etcd.
+const (
+	plainStage = iota
+	frontEndStage
+	storageStage
+	hostNetworkStage
+	etcdStage
+)
 
-func stage(pod Pod) int {
+var stages = []string{frontEndStage: "storage front ends", storageStage: "storage", hostNetworkStage: "host network", etcdStage: "etcd"}
+
+// stage returns a pod's stage in the last wave. served says that the wave has a server.
+func (p Policy) stage(pod Pod, served bool) int {
+	s, serves := p.server(pod)
 	switch {
+	case serves && s.frontEnd:
+		return frontEndStage
+	case serves:
+		return storageStage
+	case len(p.waves()) == 1:
+		return plainStage
 	case pod.Static && (pod.Labels["component"] == "etcd" || strings.HasPrefix(pod.Name, "etcd-")):
-		return 2
-	case pod.HostNetwork:
-		return 1
+		return etcdStage
+	case pod.HostNetwork && (!served || !pod.UsesStorage):
+		return hostNetworkStage
 	}
-	return 0
+	return plainStage
 }

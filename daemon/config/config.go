@@ -87,6 +87,10 @@ type Node struct {
 	Grace time.Duration `yaml:"grace"`
 	Evict bool          `yaml:"evict"`
 	Waves []Wave        `yaml:"waves"`
+	// Unmount takes down the stopped pods' volumes between the waves.
+	Unmount bool `yaml:"unmount"`
+	// Storage names more pods that serve volumes.
+	Storage []Match `yaml:"storage"`
 }
 
 // Switch turns one feature on or off.
@@ -109,7 +113,7 @@ func Default() Config {
 		Mode:   Enforce,
 		Listen: ":9753",
 		Log:    Log{Level: "info", Format: "text"},
-		Node:   Node{Enabled: true, Grace: 5 * time.Minute, Waves: defaultWaves()},
+		Node:   Node{Enabled: true, Grace: 5 * time.Minute, Waves: defaultWaves(), Unmount: true},
 		Pods:   on, OOM: on, Jobs: on, Essential: on, Revive: on,
 		Sidecars: Sidecars{Overtime: shutdown.DefaultOvertime}, JobSettle: shutdown.DefaultSettle,
 		Metrics: Metrics{WorkloadLimit: 50},

@@ -65,6 +65,11 @@
 #       match:
 #         - minPriority: 2000000000
 #         - static: true
+##  Unmount the stopped pods' block, network and FUSE volumes while their servers still run.
+#   unmount: true
+##  More pods that serve volumes, and so stop after their users, such as
+##  {namespaces: [storage], labels: [app=nfs-server]}. Each entry needs namespaces.
+#   storage: []
 
 ## Stop a deleted or evicted pod in order. Needs the gate.
 # pods:

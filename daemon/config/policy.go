@@ -53,6 +53,10 @@ func (c Config) Policy() shutdown.Policy {
 		Include:            c.Namespaces.Include,
 		Exclude:            c.Namespaces.Exclude,
 		Observe:            c.Namespaces.Observe,
+		KeepMounts:         !c.Node.Unmount,
+	}
+	for _, m := range c.Node.Storage {
+		p.Storage = append(p.Storage, shutdown.Match(m))
 	}
 	for _, k := range c.Sidecars.Catalogue {
 		p.Catalogue = append(p.Catalogue, shutdown.Known{

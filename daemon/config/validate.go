@@ -66,6 +66,14 @@ func (r *reader) validate(c Config) {
 	r.shaped("namespaces.observe", nameGlob, c.Namespaces.Observe...)
 	r.validateCatalogue(c.Sidecars.Catalogue)
 	r.validateWaves(c.Node.Waves)
+	for i, m := range c.Node.Storage {
+		key := fmt.Sprintf("node.storage[%d]", i)
+		if len(m.Namespaces) == 0 || slices.Contains(m.Namespaces, "*") {
+			r.reject(key+".namespaces", "any tenant could pose as storage; list the namespaces that the servers run in")
+		} else {
+			r.validateMatch(key, m)
+		}
+	}
 }
 
 func isAddress(address string) bool {

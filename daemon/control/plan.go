@@ -14,6 +14,8 @@ type PodPlan struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Wave      string `json:"wave"`
+	// Serves says what the pod is, if it serves volumes and so stops after their users.
+	Serves string `json:"serves,omitempty"`
 	// GraceSeconds is the time that the pod has, and ReserveSeconds the part of
 	// it that the apps leave to the sidecars.
 	GraceSeconds   float64 `json:"graceSeconds"`
@@ -105,7 +107,7 @@ func NewNodePlan(pods []shutdown.Pod, policy shutdown.Policy, budget time.Durati
 	for _, step := range policy.Steps(pods, budget, budget) {
 		planned := StepPlan{Name: step.Name, GraceSeconds: seconds(step.Grace), OvertimeSeconds: seconds(step.Overtime)}
 		for _, pod := range step.Pods {
-			grace := pod.StopGrace()
+			grace := policy.NeededGrace(pod)
 			plan := podPlan(pod, policy, policy.WaveGrace(pod), capacity)
 			plan.GraceSeconds = seconds(min(grace, step.Grace))
 			planned.Pods = append(planned.Pods, plan)
@@ -130,7 +132,7 @@ func podPlan(pod shutdown.Pod, policy shutdown.Policy, grace time.Duration, capa
 		}
 	}
 	out := PodPlan{
-		Namespace: pod.Namespace, Name: pod.Name, Wave: policy.Wave(pod),
+		Namespace: pod.Namespace, Name: pod.Name, Wave: policy.Wave(pod), Serves: policy.Serves(pod),
 		GraceSeconds: seconds(grace), ReserveSeconds: seconds(grace - deadlines[0]), ReserveSource: plan.Reserve.Source,
 		SpecKnown: !plan.Blind, Ignored: plan.Ignored, Observed: observed,
 		Containers: []ContainerPlan{}, Warnings: orEmpty(plan.Warnings), Advice: policy.Advise(pod),

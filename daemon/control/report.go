@@ -97,6 +97,7 @@ type NodeReport struct {
 	BudgetSeconds float64              `json:"budgetSeconds"`
 	Steps         []StepReport         `json:"steps"`
 	Pods          []Termination        `json:"pods"`
+	Unmounts      []shutdown.Unmount   `json:"unmounts,omitempty"`
 }
 
 // StepReport is a wave, or a stage of one. End is left out if it never finished.
@@ -149,6 +150,10 @@ func NewNodeReport(r shutdown.NodeReport) NodeReport {
 	}
 	for _, s := range r.Steps {
 		out.Steps = append(out.Steps, StepReport{s.Name, s.Start.UTC(), s.End.UTC(), seconds(s.Grace), orEmpty(s.Pods)})
+	}
+	for _, u := range r.Unmounts {
+		u.Start, u.End = u.Start.UTC(), u.End.UTC()
+		out.Unmounts = append(out.Unmounts, u)
 	}
 	for _, t := range r.Pods {
 		out.Pods = append(out.Pods, NewTermination(t))

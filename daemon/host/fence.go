@@ -71,10 +71,13 @@ func (h *Host) disarmFence(ctx context.Context, name string) {
 
 // Unfence starts unit again and cancels its timer, which stays if the start
 // fails. It does nothing while the system is going down, since starting a unit
-// could cancel that.
+// could cancel that. Unmounts that have yet to take effect are ended first.
 func (h *Host) Unfence(ctx context.Context, unit string) error {
 	if h.Stopping(ctx) {
 		return nil
+	}
+	if err := h.abortUnmounts(ctx); err != nil {
+		return err
 	}
 	if err := h.systemd.Start(ctx, unit); err != nil {
 		return err

@@ -60,18 +60,22 @@ func (h *Host) VolumesMounted(podUIDs []string) func() bool {
 	}
 }
 
-// csiMounts reads pid 1's table, since the daemon has a mount namespace of its own.
-func (h *Host) csiMounts() []csiMount {
+// Mounts reads pid 1's mount table, since the daemon has a mount namespace of its own.
+func (h *Host) Mounts() ([]*mountinfo.Info, error) {
 	const table = "/proc/1/mountinfo"
 	text, err := os.ReadFile(h.path(table))
 	if errors.Is(err, fs.ErrNotExist) {
 		// A pod with hostPID sees the host's pid 1 in its own /proc.
 		text, err = os.ReadFile(table)
 	}
-	var infos []*mountinfo.Info
-	if err == nil {
-		infos, err = mountinfo.GetMountsFromReader(bytes.NewReader(text), nil)
+	if err != nil {
+		return nil, err
 	}
+	return mountinfo.GetMountsFromReader(bytes.NewReader(text), nil)
+}
+
+func (h *Host) csiMounts() []csiMount {
+	infos, err := h.Mounts()
 	if err != nil {
 		h.log.Warn("cannot read the host's mounts; not waiting for volumes", "error", err)
 	}

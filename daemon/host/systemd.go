@@ -19,13 +19,19 @@ type systemd interface {
 	Start(ctx context.Context, unit string) error
 	// Stop and ResetFailed succeed for a unit that is not loaded.
 	Stop(ctx context.Context, unit string) error
+	// StopAlone stops no other unit, and waits for none. Once the system is going
+	// down, a mount's stop would otherwise be queued behind lastout's own.
+	StopAlone(ctx context.Context, unit string) error
 	Restart(ctx context.Context, unit string) error
 	ResetFailed(ctx context.Context, unit string) error
 	// Reload is "systemctl daemon-reload".
 	Reload(ctx context.Context) error
 	// Kill signals the unit's main process only.
 	Kill(ctx context.Context, unit string, signal syscall.Signal) error
+	// KillAll sends SIGKILL to all of the unit's processes.
+	KillAll(ctx context.Context, unit string) error
 	Unit(ctx context.Context, unit string) (unitState, error)
+	MountUnits(ctx context.Context) ([]mountUnit, error)
 	// StartTimer creates the transient units name.timer and name.service, which
 	// run command once after a delay and then vanish.
 	StartTimer(ctx context.Context, name, description string, after time.Duration, command []string) error
@@ -43,6 +49,13 @@ type unitState struct {
 	ExecStart []string // the first command's arguments, variables unexpanded
 }
 
+type mountUnit struct {
+	// Path is the unit's description, which is the path unless a unit file gives another.
+	Name, Path string
+	// Stopping says that its unmount is queued or running.
+	Stopping bool
+}
+
 // busSystemd connects for each call, so a re-executed systemd needs no care.
 type busSystemd struct{ root string }
 
@@ -52,6 +65,12 @@ func (s busSystemd) Start(ctx context.Context, unit string) error {
 
 func (s busSystemd) Stop(ctx context.Context, unit string) error {
 	return unlessUnloaded(s.job(ctx, "stop", unit, (*sd.Conn).StopUnitContext))
+}
+
+func (s busSystemd) StopAlone(ctx context.Context, unit string) error {
+	return s.job(ctx, "stop", unit, func(c *sd.Conn, ctx context.Context, unit, _ string, done chan<- string) (int, error) {
+		return c.StopUnitContext(ctx, unit, "ignore-dependencies", done)
+	})
 }
 
 func (s busSystemd) Restart(ctx context.Context, unit string) error {
@@ -72,6 +91,23 @@ func (s busSystemd) Kill(ctx context.Context, unit string, signal syscall.Signal
 	return s.do(ctx, "signal "+unit, func(c *sd.Conn) error {
 		return c.KillUnitWithTarget(ctx, unit, sd.Main, int32(signal))
 	})
+}
+
+func (s busSystemd) KillAll(ctx context.Context, unit string) error {
+	return s.do(ctx, "kill "+unit, func(c *sd.Conn) error {
+		return c.KillUnitWithTarget(ctx, unit, sd.All, int32(syscall.SIGKILL))
+	})
+}
+
+func (s busSystemd) MountUnits(ctx context.Context) (units []mountUnit, err error) {
+	err = s.do(ctx, "list the mount units", func(c *sd.Conn) error {
+		listed, err := c.ListUnitsByPatternsContext(ctx, nil, []string{"*.mount"})
+		for _, u := range listed {
+			units = append(units, mountUnit{Name: u.Name, Path: u.Description, Stopping: u.JobType == "stop" || u.ActiveState == "deactivating"})
+		}
+		return err
+	})
+	return units, err
 }
 
 func (s busSystemd) Unit(ctx context.Context, unit string) (state unitState, err error) {

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	sd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 	"github.com/google/go-cmp/cmp"
 )
@@ -56,7 +57,11 @@ type busManager struct {
 	results map[string]string // of jobs, by call; "never" leaves one running
 	errs    map[string]string // error names, by call
 	state   string
-	jobs    uint32
+	// unitState is every unit's. mounts are the mount units, and onCall sees each call.
+	unitState string
+	mounts    []sd.UnitStatus
+	onCall    func(call string)
+	jobs      uint32
 }
 
 func newBusManager(t *testing.T) (*Host, *busManager) {
@@ -81,13 +86,14 @@ func newBusManager(t *testing.T) (*Host, *busManager) {
 	_, err = bufio.NewReader(out).ReadString('\n')
 	noError(t, err)
 
-	m := &busManager{timers: map[string]string{}, results: map[string]string{}, errs: map[string]string{}, state: "running"}
+	m := &busManager{timers: map[string]string{}, results: map[string]string{}, errs: map[string]string{}, state: "running", unitState: "active"}
 	m.conn, err = dbus.Connect(address)
 	noError(t, err)
 	t.Cleanup(func() { _ = m.conn.Close() })
 	const path = "/org/freedesktop/systemd1"
 	noError(t, m.conn.ExportMethodTable(map[string]any{
 		"StartUnit": m.start, "StopUnit": m.stop, "StartTransientUnit": m.transient, "KillUnit": m.kill,
+		"ListUnitsByPatterns": m.list,
 	}, path, "org.freedesktop.systemd1.Manager"))
 	noError(t, m.conn.ExportSubtreeMethodTable(map[string]any{"GetAll": m.getAll}, path+"/unit", "org.freedesktop.DBus.Properties"))
 	noError(t, m.conn.ExportMethodTable(map[string]any{"Get": m.get}, path, "org.freedesktop.DBus.Properties"))
@@ -122,6 +128,9 @@ func (m *busManager) job(call string) (dbus.ObjectPath, *dbus.Error) {
 		return "/", managerError(name)
 	}
 	m.calls = append(m.calls, call)
+	if m.onCall != nil {
+		m.onCall(call)
+	}
 	m.jobs++
 	job := dbus.ObjectPath(fmt.Sprintf("/org/freedesktop/systemd1/job/%d", m.jobs))
 	result := m.results[call]
@@ -141,7 +150,7 @@ func (m *busManager) start(unit, _ string) (dbus.ObjectPath, *dbus.Error) {
 }
 
 // stop records no call for a timer: those run beside others, and show in timers.
-func (m *busManager) stop(unit, _ string) (dbus.ObjectPath, *dbus.Error) {
+func (m *busManager) stop(unit, mode string) (dbus.ObjectPath, *dbus.Error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if strings.HasSuffix(unit, ".timer") {
@@ -151,7 +160,7 @@ func (m *busManager) stop(unit, _ string) (dbus.ObjectPath, *dbus.Error) {
 		delete(m.timers, unit)
 		defer func(calls []string) { m.calls = calls }(m.calls)
 	}
-	return m.job("stop " + unit)
+	return m.job(strings.TrimSuffix("stop "+unit+" "+mode, " replace"))
 }
 
 func (m *busManager) transient(unit, mode string, props []busProperty, aux []busAux) (dbus.ObjectPath, *dbus.Error) {
@@ -176,6 +185,16 @@ func (m *busManager) kill(unit, who string, signal int32) *dbus.Error {
 	return err
 }
 
+func (m *busManager) list(_, _ []string) (units []sd.UnitStatus, _ *dbus.Error) {
+	m.with(func() {
+		for _, u := range m.mounts {
+			u.Path, u.JobPath = "/", "/"
+			units = append(units, u)
+		}
+	})
+	return units, nil
+}
+
 func (m *busManager) get(_, name string) (v dbus.Variant, _ *dbus.Error) {
 	m.with(func() {
 		v = dbus.MakeVariant(map[string]string{"SystemState": m.state, "Version": "v252.38-1~deb12u1"}[name])
@@ -189,8 +208,10 @@ func (m *busManager) getAll(string) (map[string]dbus.Variant, *dbus.Error) {
 		Args   []string
 		Ignore bool
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	return map[string]dbus.Variant{
-		"ActiveState": dbus.MakeVariant("active"),
+		"ActiveState": dbus.MakeVariant(m.unitState),
 		"MainPID":     dbus.MakeVariant(uint32(7)),
 		"ExecStart":   dbus.MakeVariant([]command{{"/bin/kubelet", []string{"/bin/kubelet", "$ARGS"}, false}}),
 	}, nil

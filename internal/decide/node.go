@@ -17,6 +17,8 @@ const (
 	// Listing finds the pods that remain, and with them the next wave.
 	Listing Phase = "listing"
 	Wave    Phase = "wave"
+	// Unmounting waits for the volumes of the pods that have stopped, while their servers still run.
+	Unmounting Phase = "unmounting"
 	// Lingering gives what is left of the budget to pods that outlasted their wave.
 	Lingering Phase = "lingering"
 	// Reporting gives the last API calls a moment to land.
@@ -124,6 +126,8 @@ func (n *Node) advance() {
 		n.whileListing()
 	case Wave:
 		n.whileInWave()
+	case Unmounting:
+		n.whileUnmounting()
 	case Lingering:
 		n.whileLingering()
 	case Reporting:
@@ -191,6 +195,9 @@ func (n *Node) done(in Done) {
 		n.hostAnswered(in.SystemStopping)
 	case List:
 		r.listed, r.listErr = in.Pods, in.Err
+		n.mountsListed(in)
+	case Unmount:
+		n.unmounted(in)
 	case Fence:
 		r.fenceErr = in.Err
 	case Evict:

@@ -56,6 +56,12 @@ type Done struct {
 	// Pods answer [List], and SystemStopping answers [AskHost].
 	Pods           []shutdown.Pod
 	SystemStopping bool
+	// Mounts and Known answer [List] too: the host's mount table, and the UIDs of the
+	// node's pods, running or not, but the daemon's own.
+	Mounts []Mount
+	Known  []string
+	// Path is that of an [Unmount].
+	Path string
 	// Marked answers [ReadCordon].
 	Marked bool
 }
@@ -73,6 +79,8 @@ const (
 	Fence   Chore = "stop the kubelet"
 	Unfence Chore = "start the kubelet again"
 	Sync    Chore = "sync the filesystems"
+	// Unmount unmounts a path, unless the kubelet's unit runs.
+	Unmount Chore = "unmount"
 	// Flush gets the report and the rulings onto the disk, and Forget drops the record.
 	Flush  Chore = "store the report"
 	Forget Chore = "drop the record"
@@ -88,8 +96,8 @@ const (
 	PodNotReady  Chore = "mark a pod not ready"
 	FailPod      Chore = "mark a pod failed"
 	Evict        Chore = "evict a pod"
-	// Unmount waits until an evicted pod has left the API and its volumes are unmounted.
-	Unmount Chore = "wait for a pod's volumes"
+	// AwaitVolumes waits until an evicted pod has left the API and its volumes are unmounted.
+	AwaitVolumes Chore = "wait for a pod's volumes"
 )
 
 // Task is a chore, for the pod with this UID if it concerns one.
@@ -107,6 +115,8 @@ type Do struct {
 	// Text is the kubelet's unit, or an event's message, which has a Reason.
 	Text, Reason string
 	Instances    []string
+	// Path is what to unmount.
+	Path string
 }
 
 // CancelTasks makes the running tasks give up.

@@ -55,6 +55,7 @@ func (n *Node) progressed(in Progress) {
 	if in.Publish && Complaint(in.Stop) != "" {
 		r.complaints[uid] = true
 	}
+	r.noteExits(in.Stop)
 	if m := r.members[uid]; m != nil && !m.told {
 		n.stopPod(m) // the kubelet was quicker than its eviction's answer
 	}
@@ -83,6 +84,7 @@ func (n *Node) reported(in Report) {
 func (n *Node) fail(p Progress) {
 	if uid := p.Stop.Plan.UID; len(p.Interrupted) > 0 {
 		n.run.failing[uid] = &failure{apps: p.Interrupted, asked: n.now}
+		delete(n.run.mountPods, uid)
 		if !p.Rerun {
 			n.chore(FailPod, uid, callLimit)
 		}
@@ -134,6 +136,7 @@ func (n *Node) report() {
 			n.fail(n.stopping[uid])
 		}
 	}
+	n.rerunMountPods()
 }
 
 func (n *Node) whileReporting() {
@@ -198,6 +201,7 @@ func (n *Node) Record(now time.Time) (record NodeRecord, running []*shutdown.Ter
 	}
 	record = n.run.NodeRecord
 	record.Report.Steps, record.Report.Pods = slices.Clone(record.Report.Steps), slices.Clone(record.Report.Pods)
+	record.Report.Unmounts = slices.Clone(record.Report.Unmounts)
 	if record.Report.Outcome == shutdown.NodeRunning {
 		record.Report.End = now
 	}
@@ -226,6 +230,9 @@ func (n *Node) summary() string {
 		len(report.Pods), n.now.Sub(report.Start).Round(100*time.Millisecond), report.Budget, report.Method, killed, outOfOrder)
 	if len(n.stopping) > 0 {
 		line += fmt.Sprintf(", %d are still stopping", len(n.stopping))
+	}
+	if left := slices.DeleteFunc(slices.Clone(report.Unmounts), func(u shutdown.Unmount) bool { return !u.End.IsZero() && u.Error == "" }); len(left) > 0 {
+		line += fmt.Sprintf("; %d of %d unmounts failed or have not finished", len(left), len(report.Unmounts))
 	}
 	if n.run.fenceErr != nil {
 		line += "; " + report.Detail

@@ -40,6 +40,7 @@ type run struct {
 	cordonBy time.Time
 
 	waves
+	volumes
 	failing map[string]*failure // by UID
 	told    bool
 	// complaints are the pods whose event waits for exit codes, by UID. complained is when the last was queued.
@@ -57,6 +58,7 @@ func (n *Node) lockDelay() time.Duration { return min(n.conditions.LockDelay, lo
 func (n *Node) newRun(record NodeRecord) {
 	n.run = &run{NodeRecord: record, waves: waves{passes: map[string]int{}, tried: map[string]bool{}}, failing: map[string]*failure{}}
 	n.run.complaints = map[string]bool{}
+	n.run.volumes = volumes{exited: map[string]bool{}, mountPods: map[string][]string{}, unmounts: map[string]*unmount{}}
 	n.enter(Deciding)
 	if !n.unitStopping {
 		n.chore(AskHost, "", 3*askWait)
@@ -82,7 +84,7 @@ func (n *Node) resume(in NodeResumed) {
 
 // working reports whether the shutdown is past its choice of method and still stopping pods.
 func (n *Node) working() bool {
-	return n.phase == Yielding || n.phase == Fencing || n.phase == Listing || n.phase == Wave || n.phase == Lingering
+	return n.phase == Yielding || n.phase == Fencing || n.phase == Listing || n.phase == Wave || n.phase == Unmounting || n.phase == Lingering
 }
 
 // superviseRun handles what can happen to a shutdown in any phase.
@@ -137,7 +139,7 @@ func (n *Node) whileDeciding() {
 		n.report()
 	case r.Report.Method == shutdown.MethodAssist:
 		n.enter(Yielding)
-	case r.Report.Method == shutdown.MethodEvict:
+	case r.Report.Method == shutdown.MethodEvict && !r.Fenced:
 		// Not ready is not enough to keep replacements off this node: the taint that
 		// follows from it comes later than the scheduler does.
 		n.cordoned, r.cordonBy = true, n.now.Add(evictWait)
@@ -250,7 +252,7 @@ func (n *Node) whileReleased() {
 // that restarts meanwhile still knows to start the kubelet.
 func (n *Node) whileUndoing() {
 	switch r := n.run; {
-	case n.doing(Flush, Unfence, Forget):
+	case n.doing(Unmount, Flush, Unfence, Forget):
 	case len(r.undo) > 0:
 		r.undo[0].Within = undoWait
 		n.start(r.undo[0])

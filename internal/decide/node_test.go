@@ -29,7 +29,9 @@ type nodePlayer struct {
 	facts      Facts
 	conditions Conditions
 	pods       []shutdown.Pod
-	trouble    map[Chore]string // "Hang" or "Fail"
+	known      []string
+	mounts     []Mount
+	trouble    map[Chore]string // "Hang", "Fail" or "Mend"
 	stopping   bool
 }
 
@@ -38,10 +40,27 @@ func (p *nodePlayer) tick() { p.step(Tick{}) }
 func (p *nodePlayer) play(name string, fields []string) {
 	switch name {
 	case "Pod":
-		pod := shutdown.Pod{UID: fields[0], Name: fields[0], Grace: 30 * time.Second, HasSpec: true}
+		pod := shutdown.Pod{UID: fields[0], Name: fields[0], Grace: 30 * time.Second, HasSpec: true, Labels: map[string]string{}}
 		pod.Containers = []shutdown.Container{{Name: "app", Instance: shutdown.Instance{ID: pod.UID + "/app", State: shutdown.Running}}}
 		p.set(reflect.ValueOf(&pod), fields[1:])
-		p.pods = append(p.pods, pod)
+		p.pods, p.known = append(p.pods, pod), append(p.known, pod.UID)
+	case "Idle":
+		p.known = append(p.known, fields[0])
+	case "Volume":
+		p.mounts = append(p.mounts, Mount{Path: "/plugins/kubernetes.io/" + fields[0], Device: fields[0], Block: true})
+		for _, uid := range fields[1:] {
+			p.mounts = append(p.mounts, Mount{Path: "/pods/" + uid + "/volumes/csi/" + fields[0], Device: fields[0], Block: true})
+		}
+	case "Unmounted":
+		p.finish(Done{Task: Task{Chore: Unmount}, Path: fields[0]})
+	case "Exited", "LeftRunning":
+		plan := shutdown.Plan{UID: fields[0], Members: []shutdown.Member{{Name: "app", ID: fields[0] + "/app", Role: shutdown.App}}}
+		stop := shutdown.Begin(plan, shutdown.TriggerNode, shutdown.Lastout, p.now)
+		if name == "Exited" {
+			stop.Exit(p.now, fields[0]+"/app")
+		}
+		p.step(Progress{Stop: stop, Over: true})
+		p.step(Settled{fields[0]})
 	case "Facts", "Conditions":
 		if name == "Facts" {
 			p.set(reflect.ValueOf(&p.facts), fields)
@@ -51,7 +70,7 @@ func (p *nodePlayer) play(name string, fields []string) {
 		c := &p.conditions
 		c.Verdict, c.KubeletLock, c.LockDelay = Enforcement(p.facts), p.facts.KubeletLock, p.facts.LockDelay
 		p.step(*c)
-	case "Hang", "Fail":
+	case "Hang", "Fail", "Mend":
 		p.trouble[Chore(strings.Join(fields, " "))] = name
 	case "Done":
 		p.step(Done{Task: Task{Chore(strings.Join(fields[1:], " ")), fields[0]}})
@@ -88,7 +107,7 @@ func (p *nodePlayer) step(in NodeInput) {
 		case Wake:
 			p.wake = e.At
 		case Do:
-			done := Done{Task: e.Task, Pods: slices.Clone(p.pods), SystemStopping: p.stopping}
+			done := Done{Task: e.Task, Pods: slices.Clone(p.pods), Known: p.known, Mounts: p.mounts, Path: e.Path, SystemStopping: p.stopping}
 			if p.trouble[e.Chore] == "Fail" {
 				done.Err = errors.New("it failed")
 			}
@@ -96,7 +115,7 @@ func (p *nodePlayer) step(in NodeInput) {
 				results = append(results, done)
 			}
 			if e.Chore != AskHost {
-				p.say(strings.TrimSuffix(strings.Join(strings.Fields(fmt.Sprint("Do ", e.Chore, " ", e.UID, " for ", e.For)), " "), " for 0s"))
+				p.say(strings.TrimSuffix(strings.Join(strings.Fields(fmt.Sprint("Do ", e.Chore, " ", e.UID, e.Path, " for ", e.For)), " "), " for 0s"))
 			}
 		case SaveNode, Log:
 		default:
@@ -108,6 +127,13 @@ func (p *nodePlayer) step(in NodeInput) {
 	}
 	p.sayPhase(p.machine.Phase())
 	for _, done := range results {
-		p.step(done)
+		p.finish(done)
 	}
+}
+
+func (p *nodePlayer) finish(done Done) {
+	if done.Chore == Unmount && done.Err == nil {
+		p.mounts = slices.DeleteFunc(slices.Clone(p.mounts), func(m Mount) bool { return m.Path == done.Path })
+	}
+	p.step(done)
 }

@@ -14,8 +14,8 @@ const (
 	maxPasses = 2
 	// kubeletWait is how long the kubelet has to begin stopping an evicted pod.
 	kubeletWait = 5 * time.Second
-	// unmountWait is how long a wave waits for a stopped pod's volumes.
-	unmountWait = 30 * time.Second
+	// volumeWait is how long a wave waits for the kubelet to unmount an evicted pod's volumes.
+	volumeWait = 30 * time.Second
 )
 
 // waves is how far a shutdown has come with the pods. The schedule is made afresh
@@ -71,10 +71,13 @@ func (n *Node) whileListing() {
 	}
 	r.synced = true
 	outOfTime := n.reached(n.end().Add(-shutdown.NodeMargin))
-	if n.doing(List) || n.doing(Sync) && !outOfTime {
+	// No unmount waits for a sync, and a sync hangs on whatever an unmount hangs on.
+	unmounting := n.doing(Unmount) || r.kubeletGone && len(n.dueMounts()) > 0
+	if n.doing(List) || n.doing(Sync) && !unmounting && !outOfTime {
 		return
 	}
 	stages := n.conditions.Policy.Steps(r.remaining(), r.Report.Budget, n.left())
+	unmounts := n.unmountsFirst(stages)
 	switch {
 	case r.Report.Method == shutdown.MethodObserve:
 		n.recordSchedule()
@@ -85,14 +88,16 @@ func (n *Node) whileListing() {
 		if n.reached(n.entered.Add(lockPoll)) {
 			n.list()
 		}
-	case len(stages) == 0 || r.count > 0 && n.left() < shutdown.Floor+reportTime:
+	case len(stages) == 0 && !unmounts || r.count > 0 && n.left() < shutdown.Floor+reportTime:
 		n.enter(Lingering)
 	case !n.stillComing():
 		if r.withdrawn {
 			n.report()
 		}
-	case r.Report.Method == shutdown.MethodAssist && !r.kubeletGone:
+	case !r.kubeletGone && (unmounts || r.Report.Method == shutdown.MethodAssist):
 		n.fence()
+	case unmounts:
+		n.beginUnmounting()
 	default:
 		if r.count > 0 && !stages[0].First {
 			n.tellCluster()
@@ -140,10 +145,14 @@ func (n *Node) whileInWave() {
 	r := n.run
 	n.reviewFailures()
 	r.evicting = slices.DeleteFunc(r.evicting, n.advanceEviction)
+	if n.conditions.Preparing || n.unitStopping {
+		n.unmountDue() // a quick pod's volumes do not wait for a slow pod
+	}
 	if len(r.members) > 0 && !n.reached(n.entered.Add(r.stage.Room+killSlack)) && !n.reached(n.end().Add(-reportTime)) {
 		return
 	}
 	r.members, r.evicting = nil, nil
+	n.planUnmountWait()
 	r.Report.Steps[len(r.Report.Steps)-1].End = n.now
 	n.do(SaveNode{})
 	n.list()
@@ -169,8 +178,8 @@ func (n *Node) advanceEviction(m *member) (over bool) {
 			n.stopPod(m)
 		}
 	}
-	unmounting := n.busy[Task{Unmount, uid}] > 0 && !r.kubeletGone
-	if m.settled.IsZero() || unmounting && !n.reached(m.settled.Add(unmountWait)) {
+	unmounting := n.busy[Task{AwaitVolumes, uid}] > 0 && !r.kubeletGone
+	if m.settled.IsZero() || unmounting && !n.reached(m.settled.Add(volumeWait)) {
 		return false
 	}
 	delete(r.members, uid)
@@ -184,7 +193,7 @@ func (n *Node) evictionAnswered(in Done) {
 	}
 	if m.refused = in.Err != nil; !m.refused {
 		m.accepted = n.now
-		n.chore(Unmount, in.UID, n.run.stage.Room+killSlack)
+		n.chore(AwaitVolumes, in.UID, n.run.stage.Room+killSlack)
 	}
 }
 

@@ -30,7 +30,7 @@ func Node(r control.NodeReport, style Style) string {
 	if r.Bypassed {
 		b.WriteString(" It was a direct shutdown, which skips logind.")
 	}
-	b.WriteString("\n" + waves(r, style))
+	b.WriteString("\n" + waves(r, style) + unmounts(r.Unmounts))
 
 	left := slices.Clone(r.Pods)
 	section := func(title string, holds func(control.Termination) bool) {
@@ -71,4 +71,18 @@ func waves(r control.NodeReport, style Style) string {
 			Count(len(stage.PodUIDs), "pod"), Seconds(max(0, end.Sub(stage.Start).Seconds())), Seconds(stage.GraceSeconds), state)
 	}
 	return b.String()
+}
+
+// unmounts counts the mounts that were taken down, and names each of the others.
+func unmounts(all []shutdown.Unmount) string {
+	if len(all) == 0 {
+		return ""
+	}
+	var faults []string
+	for _, u := range all {
+		if u.End.IsZero() || u.Error != "" {
+			faults = append(faults, fmt.Sprintf("  %s (%s): %s\n", Escape(u.Path), Escape(u.Type), Escape(cmp.Or(u.Error, "the unmount has not finished"))))
+		}
+	}
+	return fmt.Sprintf("\nUnmounted %d of %s.\n", len(all)-len(faults), Count(len(all), "volume mount")) + strings.Join(faults, "")
 }

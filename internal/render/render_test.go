@@ -75,6 +75,11 @@ func TestGolden(t *testing.T) {
 					{Name: "agents", Start: at(15), Grace: 10 * time.Second, Pods: []string{"unrecorded"}},
 				},
 				Pods: []*shutdown.Termination{killed(), drained()},
+				Unmounts: []shutdown.Unmount{
+					{Path: "/k/pods/a/volumes/nfs/done", Type: "nfs4", Start: at(14), End: at(15)},
+					{Path: "/k/pods/a/volumes/nfs/\x1b[2Jhung", Type: "nfs4", Start: at(14)},
+					{Path: "/k/pods/a/volumes/csi/busy/mount", Type: "ext4", Start: at(14), End: at(15), Error: "it is busy"},
+				},
 			}), s)
 		},
 	}

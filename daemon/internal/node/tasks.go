@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/lastout/lastout/daemon/internal/store"
@@ -34,7 +35,7 @@ func (e *Executor) start(task decide.Do) {
 	e.Group.Go(func() {
 		ctx, cancel := context.WithTimeout(parent, task.Within)
 		defer cancel()
-		done := decide.Done{Task: task.Task}
+		done := decide.Done{Task: task.Task, Path: task.Path}
 		switch task.Chore {
 		case decide.AskHost:
 			done.SystemStopping = !e.Logind.Refresh(ctx).Preparing && e.Host.Stopping(ctx)
@@ -42,13 +43,15 @@ func (e *Executor) start(task decide.Do) {
 			done.Marked, done.Err = e.API.(markReader).CordonMarked(ctx)
 		case decide.List:
 			done.Err = e.Runtime.Refresh(ctx)
-			done.Pods = e.Cache.Running(e.Facts.OwnPod)
+			// In this order, a pod that appears between the two is not taken for stopped.
+			done.Known = e.Cache.UIDs(e.Facts.OwnPod)
+			done.Pods, done.Mounts = e.Cache.Running(e.Facts.OwnPod), e.mounts()
 		default:
 			done.Err = e.do(ctx, task)
 		}
 		e.Tell(done)
 		if done.Err != nil && parent.Err() == nil {
-			e.Log.Warn("node shutdown: cannot "+string(task.Chore), "error", done.Err)
+			e.Log.Warn("node shutdown: cannot "+strings.TrimSpace(string(task.Chore)+" "+task.Path), "error", done.Err)
 		}
 	})
 }
@@ -64,6 +67,8 @@ func (e *Executor) do(ctx context.Context, task decide.Do) error {
 		return e.Host.Unfence(ctx, task.Text)
 	case decide.Sync:
 		e.Host.Sync(ctx)
+	case decide.Unmount:
+		return e.Host.(mounter).Unmount(ctx, task.Path, task.Text)
 	case decide.Flush:
 		e.Ledger.Flush(ctx)
 		e.saver.Flush(ctx)
@@ -103,7 +108,7 @@ func (e *Executor) do(ctx context.Context, task decide.Do) error {
 		e.mounted[task.UID] = mounted
 		e.mu.Unlock()
 		return e.API.Evict(ctx, spec, task.For)
-	case decide.Unmount:
+	case decide.AwaitVolumes:
 		e.mu.Lock()
 		mounted := e.mounted[task.UID]
 		e.mu.Unlock()
@@ -121,7 +126,7 @@ func (e *Executor) removeExited(ctx context.Context, ids []string) error {
 	for _, id := range ids {
 		if code, err := e.Runtime.ExitCode(ctx, id); err == nil && code == 0 {
 			errs = append(errs, e.Runtime.Remove(ctx, id))
-			e.Log.Warn("the API server did not hear that a pod was interrupted, so its app's container was removed", "id", id)
+			e.Log.Warn("removed a container that the shutdown ended, so that its exit code 0 does not count as a success", "id", id)
 		}
 	}
 	return errors.Join(errs...)

@@ -215,6 +215,15 @@ func (c *Cache) Listed(uid string) bool {
 	return known && !c.left[uid]
 }
 
+// UIDs returns those of all pods that the runtime or the API server has, but for this one.
+func (c *Cache) UIDs(except string) []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	uids := slices.AppendSeq(slices.Collect(maps.Keys(c.live)), maps.Keys(c.specs))
+	slices.Sort(uids)
+	return slices.DeleteFunc(slices.Compact(uids), func(uid string) bool { return uid == except })
+}
+
 // Running returns the pods that have a running container, but for the one with
 // this UID, sorted by name.
 func (c *Cache) Running(except string) []shutdown.Pod {

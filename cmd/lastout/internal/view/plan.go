@@ -44,6 +44,9 @@ func podPlan(p control.PodPlan, style render.Style) string {
 			notes = append(notes, fmt.Sprintf("If %s dies, the whole pod restarts.", c.Name))
 		}
 	}
+	if p.Serves != "" {
+		notes = append(notes, "This pod serves volumes to others: it is "+p.Serves+".")
+	}
 	if p.Ignored != "" {
 		notes = append(notes, "This pod is ignored: "+p.Ignored+".")
 	}
