@@ -35,6 +35,8 @@ type systemd interface {
 	// StartTimer creates the transient units name.timer and name.service, which
 	// run command once after a delay and then vanish.
 	StartTimer(ctx context.Context, name, description string, after time.Duration, command []string) error
+	// RunAside runs a command in a transient service, which a shutdown neither stops nor waits for.
+	RunAside(ctx context.Context, unit, description string, command []string) error
 	// SystemState is what "systemctl is-system-running" prints.
 	SystemState(ctx context.Context) (string, error)
 	Version(ctx context.Context) (string, error)
@@ -124,21 +126,33 @@ func (s busSystemd) Unit(ctx context.Context, unit string) (state unitState, err
 	return state, err
 }
 
+// collectUnit makes a transient unit vanish when it has ended, also if it failed.
+var collectUnit = sd.Property{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")}
+
+func (s busSystemd) RunAside(ctx context.Context, unit, description string, command []string) error {
+	service := []sd.Property{
+		sd.PropDescription(description), collectUnit, sd.PropType("oneshot"), sd.PropExecStart(command, false),
+		{Name: "DefaultDependencies", Value: dbus.MakeVariant(false)},
+	}
+	return s.job(ctx, "start", unit, func(c *sd.Conn, ctx context.Context, unit, _ string, done chan<- string) (int, error) {
+		return c.StartTransientUnitContext(ctx, unit, "fail", service, done)
+	})
+}
+
 func (s busSystemd) StartTimer(ctx context.Context, name, description string, after time.Duration, command []string) error {
 	type monotonic struct {
 		Base string
 		USec uint64
 	}
 	// Both units keep their default dependencies, so a shutdown stops them.
-	collect := sd.Property{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")}
 	timer := []sd.Property{
-		sd.PropDescription(description), collect,
+		sd.PropDescription(description), collectUnit,
 		{Name: "TimersMonotonic", Value: dbus.MakeVariant([]monotonic{{"OnActiveSec", uint64(max(after.Microseconds(), 1))}})},
 		{Name: "AccuracyUSec", Value: dbus.MakeVariant(uint64(time.Second.Microseconds()))},
 		{Name: "RemainAfterElapse", Value: dbus.MakeVariant(false)},
 	}
 	service := []sd.PropertyCollection{{Name: name + ".service", Properties: []sd.Property{
-		sd.PropDescription(description), collect, sd.PropType("oneshot"), sd.PropExecStart(command, false),
+		sd.PropDescription(description), collectUnit, sd.PropType("oneshot"), sd.PropExecStart(command, false),
 	}}}
 	return s.job(ctx, "start", name+".timer", func(c *sd.Conn, ctx context.Context, unit, _ string, done chan<- string) (int, error) {
 		// The mode "fail" never displaces a job of a shutdown that has begun.

@@ -169,6 +169,15 @@ func (m *busManager) transient(unit, mode string, props []busProperty, aux []bus
 	if m.timers[unit] != "" {
 		return "/", managerError("UnitExists")
 	}
+	if len(aux) == 0 {
+		call := "run " + mode
+		for _, p := range props {
+			if p.Name == "ExecStart" || p.Name == "DefaultDependencies" {
+				call += fmt.Sprint(" ", p.Name, "=", p.Value.Value())
+			}
+		}
+		return m.job(call)
+	}
 	job, err := m.job("arm " + unit + " " + mode)
 	if err == nil {
 		for _, p := range append(props, aux[0].Properties...) {
