@@ -1,9 +1,12 @@
 //go:build e2e
 
-// Csidriver is the smallest CSI node driver that a kubelet accepts. Each volume is a tmpfs, and mounts, unmounts and
-// its own stop go into the probes' record.
+// Csidriver is the smallest CSI node driver that a kubelet accepts. Mounts, unmounts and its own stop go into
+// the probes' record.
 //
 //	csidriver DRIVER_NAME RECORD_PREFIX
+//
+// A volume's handle says what it is. "disk:FILE" is the filesystem in that image, staged on a loop device, and
+// "bind:DIRECTORY" is a filesystem that a server has mounted there. Any other is a tmpfs.
 //
 // Its few messages are encoded by hand, which keeps the CSI specification out of go.mod.
 package main
@@ -15,15 +18,21 @@ import (
 	"log"
 	"net"
 	"os"
+	"os/exec"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/lastout/lastout/test/e2e/internal/record"
 )
 
 type driver struct{ name, prefix string }
@@ -69,6 +78,9 @@ func (d driver) handle(_ any, stream grpc.ServerStream) error {
 	}
 	method, _ := grpc.MethodFromServerStream(stream)
 	answer, err := d.answer(method, request.ProtoReflect().GetUnknown())
+	if err != nil && status.Code(err) != codes.Unimplemented {
+		err = errors.Join(err, d.record("volume", fmt.Sprintf("failed %s %q", method, err)))
+	}
 	if err != nil {
 		return err
 	}
@@ -82,47 +94,91 @@ func (d driver) answer(method string, request []byte) ([]byte, error) {
 		return encode("CSIPlugin", d.name, "", "1.0.0"), nil // type, name, endpoint (this one), version
 	case "/csi.v1.Node/NodeGetInfo":
 		return encode("node1"), nil
-	case "/pluginregistration.Registration/NotifyRegistrationStatus", "/csi.v1.Node/NodeGetCapabilities":
+	case "/pluginregistration.Registration/NotifyRegistrationStatus":
 		return nil, nil
+	case "/csi.v1.Node/NodeGetCapabilities":
+		const stageUnstage = "\x08\x01" // field 1, with the number 1
+		return encode(string(encode(stageUnstage))), nil
+	case "/csi.v1.Node/NodeStageVolume":
+		return nil, stage(field(request, 1), field(request, 3))
+	case "/csi.v1.Node/NodeUnstageVolume":
+		return nil, unmount(field(request, 2))
 	case "/csi.v1.Node/NodePublishVolume":
-		return nil, d.mount(field(request, 4))
+		return nil, d.publish(field(request, 1), field(request, 3), field(request, 4))
 	case "/csi.v1.Node/NodeUnpublishVolume":
-		return nil, d.unmount(field(request, 2))
+		return nil, d.unpublish(field(request, 2))
 	}
 	return nil, status.Error(codes.Unimplemented, method)
 }
 
-func (d driver) mount(target string) error {
-	if err := os.MkdirAll(target, 0o755); err != nil {
+func stage(handle, staging string) error {
+	image, ok := strings.CutPrefix(handle, "disk:")
+	if !ok || mounted(staging) {
+		return nil
+	}
+	if err := awaitServer(filepath.Dir(image)); err != nil {
 		return err
 	}
-	if err := unix.Mount("tmpfs", target, "tmpfs", 0, ""); err != nil {
+	if out, err := exec.Command("/bin/mount", "-t", "ext4", "-o", "loop", image, staging).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return nil
+}
+
+func (d driver) publish(handle, staging, target string) error {
+	if mounted(target) {
+		return nil
+	}
+	err := os.MkdirAll(target, 0o755)
+	switch kind, path, _ := strings.Cut(handle, ":"); {
+	case err != nil:
+	case kind == "disk":
+		err = unix.Mount(staging, target, "", unix.MS_BIND, "")
+	case kind == "bind":
+		if err = awaitServer(path); err == nil {
+			err = unix.Mount(path, target, "", unix.MS_BIND, "")
+		}
+	default:
+		err = unix.Mount("tmpfs", target, "tmpfs", 0, "")
+	}
+	if err != nil {
 		return err
 	}
 	return d.record("volume", "mount")
 }
 
-func (d driver) unmount(target string) error {
+func (d driver) unpublish(target string) error {
 	time.Sleep(2 * time.Second) // as a real volume would take, so that not waiting for it shows
-	err := unix.Unmount(target, 0)
-	if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, fs.ErrNotExist) {
+	if err := unmount(target); err != nil {
 		return err
 	}
 	return errors.Join(os.RemoveAll(target), d.record("volume", "unmount"))
 }
 
-func (d driver) record(name, kind string) error {
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &now); err != nil {
+func unmount(target string) error {
+	if err := unix.Unmount(target, 0); !errors.Is(err, unix.EINVAL) && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	file, err := os.OpenFile("/e2e/events", os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintf(file, "%.3f %s/%s %s\n", time.Duration(now.Nano()).Seconds(), d.prefix, name, kind)
-	return errors.Join(err, file.Close())
+	return nil
 }
+
+func mounted(path string) bool {
+	is, _ := mountinfo.Mounted(path) // an error is a mount that is missing, or whose server is
+	return is
+}
+
+// awaitServer waits within the call, which is quicker than the kubelet's back-off.
+func awaitServer(dir string) error {
+	for range 100 {
+		if _, err := os.ReadDir(dir); err == nil && mounted(dir) {
+			return nil
+		}
+		time.Sleep(time.Second)
+	}
+	return fmt.Errorf("nothing serves %s", dir)
+}
+
+func (d driver) record(name, kind string) error { return record.Append(d.prefix+"/"+name, kind) }
 
 // encode makes a message whose fields, numbered from 1, are these strings.
 func encode(fields ...string) []byte {
