@@ -1,5 +1,5 @@
-// Package probe looks at a node without the daemon's help. It takes no lock and
-// changes nothing, and every question has a timeout.
+// Package probe looks at a node without the daemon's help. It takes no lock and,
+// but for [Disclaim], changes nothing. Every question has a timeout.
 package probe
 
 import (
