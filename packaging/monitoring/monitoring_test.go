@@ -32,25 +32,47 @@ func promtool(t *testing.T, args ...string) {
 
 func TestRules(t *testing.T) { promtool(t, "test", "rules", "rules_test.yaml") }
 
-func TestDashboardQueriesParse(t *testing.T) {
-	var dashboard struct {
-		Panels []struct{ Targets []struct{ Expr string } }
-	}
-	if err := json.Unmarshal([]byte(contents(t, "dashboard.json")), &dashboard); err != nil {
+type panel struct {
+	Title   string
+	Targets []struct{ Expr string }
+}
+
+// panels returns the dashboard's, as Grafana would ask for everything in the last hour.
+func panels(t *testing.T) []panel {
+	var dashboard struct{ Panels []panel }
+	expand := strings.NewReplacer("$__range", "1h", "$__rate_interval", "1m", "$instance", ".*", "$namespace", ".*")
+	if err := json.Unmarshal([]byte(expand.Replace(contents(t, "dashboard.json"))), &dashboard); err != nil {
 		t.Fatal(err)
 	}
-	expand := strings.NewReplacer("$__range", "1h", "$__rate_interval", "1m", "$instance", ".*", "$namespace", ".*")
+	return dashboard.Panels
+}
+
+func tempFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "file.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestDashboardQueriesParse(t *testing.T) {
 	rules := "groups:\n- name: dashboard\n  rules:\n"
-	for _, panel := range dashboard.Panels {
+	for _, panel := range panels(t) {
 		for _, target := range panel.Targets {
-			rules += "  - record: panel\n    expr: |\n      " + expand.Replace(target.Expr) + "\n"
+			rules += "  - record: panel\n    expr: |\n      " + target.Expr + "\n"
 		}
 	}
-	path := filepath.Join(t.TempDir(), "rules.yaml")
-	if err := os.WriteFile(path, []byte(rules), 0o600); err != nil {
-		t.Fatal(err)
+	promtool(t, "check", "rules", "--lint=none", tempFile(t, rules))
+}
+
+func TestPanelValues(t *testing.T) {
+	test := contents(t, "panels_test.yaml")
+	for _, panel := range panels(t) {
+		if len(panel.Targets) > 0 {
+			test = strings.ReplaceAll(test, "- panel: "+panel.Title+"\n", "- expr: '"+panel.Targets[0].Expr+"'\n")
+		}
 	}
-	promtool(t, "check", "rules", "--lint=none", path)
+	promtool(t, "test", "rules", tempFile(t, test))
 }
 
 func TestMetricsExistAndAreDocumented(t *testing.T) {
