@@ -33,7 +33,10 @@ func podsOf(sandboxes []*runtimeapi.PodSandbox, containers []*runtimeapi.Contain
 	}
 	pods := make(map[string]shutdown.Pod, len(current))
 	for uid, s := range current {
-		pods[uid] = podOf(s, newestInstances(s.GetId(), members[uid]))
+		newest := newestInstances(s.GetId(), members[uid])
+		pod := podOf(s, newest)
+		pod.Containers = append(pod.Containers, outgoing(members[uid], newest)...)
+		pods[uid] = pod
 	}
 	return pods
 }
@@ -55,17 +58,36 @@ func podOf(s *runtimeapi.PodSandbox, containers []*runtimeapi.Container) shutdow
 		if grace, ok := graceOf(c.GetAnnotations()); ok {
 			pod.Grace = grace
 		}
-		pod.Containers = append(pod.Containers, shutdown.Container{
-			Name:    nameOf(c),
-			PreStop: preStopOf(c.GetAnnotations()),
-			Instance: shutdown.Instance{
-				ID: c.GetId(), Attempt: c.GetMetadata().GetAttempt(),
-				State: stateOf(c.GetState()), CreatedAt: timeOf(c.GetCreatedAt()),
-				AskedScore: askedScoreOf(c.GetAnnotations()),
-			},
-		})
+		pod.Containers = append(pod.Containers, containerOf(c))
 	}
 	return pod
+}
+
+func containerOf(c *runtimeapi.Container) shutdown.Container {
+	return shutdown.Container{
+		Name:    nameOf(c),
+		PreStop: preStopOf(c.GetAnnotations()),
+		Instance: shutdown.Instance{
+			ID: c.GetId(), Attempt: c.GetMetadata().GetAttempt(),
+			State: stateOf(c.GetState()), CreatedAt: timeOf(c.GetCreatedAt()),
+			AskedScore: askedScoreOf(c.GetAnnotations()), RunsImage: c.GetImage().GetUserSpecifiedImage(),
+		},
+	}
+}
+
+// outgoing returns, for each container, the oldest instance that still runs beside its newest.
+func outgoing(all, newest []*runtimeapi.Container) (found []shutdown.Container) {
+	for _, n := range newest {
+		i := slices.IndexFunc(all, func(c *runtimeapi.Container) bool {
+			return c != n && running(c) && nameOf(c) == nameOf(n) && c.GetPodSandboxId() == n.GetPodSandboxId()
+		})
+		if i >= 0 {
+			old := containerOf(all[i])
+			old.Name, old.Kind = shutdown.OutgoingName(old.Name), shutdown.Outgoing
+			found = append(found, old)
+		}
+	}
+	return found
 }
 
 // ownLabels leaves out the labels that are not in the pod's spec.

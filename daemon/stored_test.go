@@ -27,6 +27,7 @@ import (
 func TestEverySampleIsReadWhole(t *testing.T) {
 	copiers := map[string]func(from, to *store.Dir, name string) error{
 		"v1-added/run/clock":        copyAs[time.Duration],
+		"v1-added/run/ledger":       copyAs[map[string]decide.Record],
 		"v1-added/run/specs":        copyAs[[]shutdown.Pod],
 		"v1-added/run/stop-":        copyAs[shutdown.Termination],
 		"v1-added/state/paused-by":  copyAs[bool],

@@ -48,7 +48,7 @@ func newKubelet(pod shutdown.Pod, capacity int64) kubelet {
 	k := kubelet{pod: pod, capacity: capacity, smallest: math.MaxInt64}
 	var sharers int64
 	for _, c := range pod.Containers {
-		if c.Kind != shutdown.Ephemeral {
+		if c.Kind != shutdown.Ephemeral && c.Kind != shutdown.Outgoing {
 			sharers++
 		}
 		if c.Kind == shutdown.Regular {

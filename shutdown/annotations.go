@@ -158,7 +158,7 @@ func (r *reader) duration(key string) (time.Duration, bool) {
 func (r *reader) checkKeys() {
 	known := []string{
 		annotationSidecars, annotationApps, annotationSidecarGrace, annotationDefer,
-		annotationEssential, annotationWave, annotationIgnore, annotationSkipDrain,
+		annotationEssential, annotationWave, annotationIgnore, annotationSkipDrain, annotationStart, annotationOverlap,
 	}
 	for _, key := range slices.Sorted(maps.Keys(r.pod.Annotations)) {
 		if strings.HasPrefix(key, annotationPrefix) && !slices.Contains(known, key) {

@@ -22,6 +22,9 @@ type Policy struct {
 	Include, Exclude []string
 	// Observe names, in the same way, namespaces whose pods are only recorded.
 	Observe []string
+	// StartNamespaces are those whose pods start in order unasked. StartWait replaces [DefaultStartWait].
+	StartNamespaces []string
+	StartWait       time.Duration
 	// Waves are the waves of a node shutdown; nil means [DefaultWaves].
 	Waves []Wave
 	// Storage adds to the built-in list of pods that serve volumes. An entry without namespaces takes none.
@@ -51,6 +54,8 @@ type Plan struct {
 	Reserve  Reserve       `json:"reserve"`
 	// Overtime is the most that a sidecar may outlast the grace.
 	Overtime time.Duration `json:"overtime,omitempty"`
+	// OrderedStart says that the tiers start in the reverse of their order.
+	OrderedStart bool `json:"orderedStart,omitempty"`
 	// Members are sorted by tier.
 	Members []Member `json:"members"`
 	// Blind is set if the spec was unknown, so that an app may be a native sidecar.
@@ -85,7 +90,8 @@ type Member struct {
 	// StopsAlone says that the spec gives the kubelet a reason to stop only this container.
 	StopsAlone bool `json:"stopsAlone,omitempty"`
 	// Drain is done in place of the stop signal while that is held.
-	Drain *Drain `json:"drain,omitempty"`
+	Drain   *Drain  `json:"drain,omitempty"`
+	Upgrade Upgrade `json:"upgrade,omitempty"`
 	// NoHandler is set, in a termination, once the first process is seen to have no
 	// handler for its stop signal.
 	NoHandler bool `json:"noHandler,omitempty"`
@@ -115,7 +121,7 @@ func (p Policy) Plan(pod Pod) Plan {
 		plan.Ignored, plan.Observed = "its namespace is only observed", true
 	}
 	if plan.Ignored == "" {
-		plan.Reserve = p.reserve(r, plan)
+		plan.Reserve, plan.OrderedStart = p.reserve(r, plan), p.ordersStart(r)
 	} else {
 		dropOrder(plan.Members)
 	}
@@ -130,7 +136,7 @@ func (p Policy) Plan(pod Pod) Plan {
 func dropOrder(members []Member) {
 	for i := range members {
 		m := &members[i]
-		m.Deferred, m.Essential, m.Drain = false, false, nil
+		m.Deferred, m.Essential, m.Drain, m.Upgrade = false, false, nil, ""
 		if m.Kind != Native {
 			m.Tier = 0
 		}
@@ -156,7 +162,7 @@ func (p Policy) members(r *reader, parts map[string]part) []Member {
 	}
 	members := make([]Member, 0, len(pod.Containers))
 	for i, c := range pod.Containers {
-		if (c.Kind == Init || c.Kind == Ephemeral) && c.State != Running {
+		if (c.Kind == Init || c.Kind == Ephemeral) && c.State != Running || c.Kind == Outgoing {
 			continue
 		}
 		role := parts[c.Name]
@@ -191,6 +197,8 @@ func (p Policy) members(r *reader, parts map[string]part) []Member {
 		members = append(members, m)
 	}
 	p.planDrains(r, members, parts)
+	planUpgrades(r, members)
+	members = withOutgoing(pod, members)
 	numberTiers(members)
 	return members
 }

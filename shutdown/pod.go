@@ -1,6 +1,7 @@
 package shutdown
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -100,6 +101,8 @@ const (
 	Init      Kind = "init"
 	Native    Kind = "native"
 	Ephemeral Kind = "ephemeral"
+	// Outgoing is in no list. It is an older instance that still runs, under its [OutgoingName].
+	Outgoing Kind = "outgoing"
 )
 
 // Container is one container of a pod: its spec, and its newest instance.
@@ -109,6 +112,11 @@ type Container struct {
 	PreStop *Hook  `json:"preStop,omitempty"`
 	// Image is the image's repository with no registry, tag or digest, such as "fluent/fluent-bit".
 	Image string `json:"image,omitempty"`
+	// ImageName is the image as the spec writes it.
+	ImageName string `json:"imageName,omitempty"`
+	// Probed is set if it has a readiness or startup probe. ReadyID is the instance that has passed, if one has.
+	Probed  bool   `json:"probed,omitempty"`
+	ReadyID string `json:"readyID,omitempty"`
 	// HasPorts is set if the spec declares a port.
 	HasPorts bool `json:"hasPorts,omitempty"`
 	// Scripted is set if the command is a shell, so that the image does not say what runs.
@@ -172,6 +180,8 @@ type Instance struct {
 	// ExitCode is nil until the instance has stopped and its code has been read.
 	ExitCode  *int32 `json:"exitCode,omitempty"`
 	OOMKilled bool   `json:"oomKilled,omitempty"`
+	// RunsImage is the image as the spec wrote it for this instance, if the runtime says.
+	RunsImage string `json:"runsImage,omitempty"`
 	// Cgroup is the instance's cgroup, relative to the root of the hierarchy.
 	Cgroup string `json:"cgroup,omitempty"`
 	// Score is the oom_score_adj that the instance was created with, if known.
@@ -275,7 +285,7 @@ func Merge(live, spec Pod) Pod {
 	for _, c := range live.Containers {
 		i := slices.IndexFunc(pod.Containers, func(s Container) bool { return s.Name == c.Name })
 		if i < 0 {
-			c.Kind = Ephemeral
+			c.Kind = cmp.Or(c.Kind, Ephemeral)
 			pod.Containers = append(pod.Containers, c)
 			continue
 		}

@@ -16,6 +16,8 @@ const (
 	TriggerNode      Trigger = "node"
 	TriggerJob       Trigger = "job"
 	TriggerEssential Trigger = "essential"
+	// TriggerUpgrade stops a sidecar's old instance, and nothing else of its pod.
+	TriggerUpgrade Trigger = "upgrade"
 )
 
 // Driver is who runs the hooks and signals the apps.
@@ -107,6 +109,11 @@ type Termination struct {
 	Start    time.Time `json:"start"`
 	Deadline time.Time `json:"deadline"`
 	Events   []Event   `json:"events"`
+
+	// StartWait is how long the pod's apps had waited for their sidecars, in an ordered start.
+	StartWait *time.Duration `json:"startWait,omitempty"`
+	// UpgradeGap is how long an upgrade left the pod without the sidecar.
+	UpgradeGap *time.Duration `json:"upgradeGap,omitempty"`
 
 	// Guess is set while the kubelet may be stopping one container only, as it
 	// does after a failed liveness probe. A guess delays a sidecar at most.
@@ -210,7 +217,7 @@ func (t *Termination) Join(now time.Time, trigger Trigger) {
 // Update takes in a newer plan of the same pod. Running containers that the
 // termination lacks join it in their role; the roles of the others stay.
 func (t *Termination) Update(now time.Time, plan Plan) {
-	if t.Trigger == TriggerJob {
+	if t.Trigger == TriggerJob || t.Trigger == TriggerUpgrade {
 		return // its plan leaves containers out on purpose
 	}
 	if t.Guess && t.Plan.Blind && !plan.Blind {

@@ -46,6 +46,8 @@ type Config struct {
 	JobSettle time.Duration `yaml:"-"`
 	Essential Switch        `yaml:"essential"`
 	Revive    Switch        `yaml:"revive"`
+	Start     Start         `yaml:"start"`
+	Upgrade   Switch        `yaml:"upgrade"`
 	Metrics   Metrics       `yaml:"metrics"`
 }
 
@@ -93,6 +95,15 @@ type Node struct {
 	Storage []Match `yaml:"storage"`
 }
 
+// Start is the part about ordered starts.
+type Start struct {
+	Enabled bool `yaml:"enabled"`
+	// Namespaces are those whose pods start in order with no annotation.
+	Namespaces []string `yaml:"namespaces"`
+	// Wait is how long a container waits for a sidecar.
+	Wait time.Duration `yaml:"wait"`
+}
+
 // Switch turns one feature on or off.
 type Switch struct {
 	Enabled bool `yaml:"enabled"`
@@ -114,7 +125,8 @@ func Default() Config {
 		Listen: ":9753",
 		Log:    Log{Level: "info", Format: "text"},
 		Node:   Node{Enabled: true, Grace: 5 * time.Minute, Waves: defaultWaves(), Unmount: true},
-		Pods:   on, OOM: on, Jobs: on, Essential: on, Revive: on,
+		Pods:   on, OOM: on, Jobs: on, Essential: on, Revive: on, Upgrade: on,
+		Start:    Start{Enabled: true, Wait: shutdown.DefaultStartWait},
 		Sidecars: Sidecars{Overtime: shutdown.DefaultOvertime}, JobSettle: shutdown.DefaultSettle,
 		Metrics: Metrics{WorkloadLimit: 50},
 	}

@@ -93,6 +93,18 @@
 # revive:
 #   enabled: true
 
+## Start a pod's apps only when its sidecars are ready. Needs the gate.
+# start:
+#   enabled: true
+##  Their pods need no lastout/start annotation. A final * matches any ending.
+#   namespaces: []
+##  How long to wait for a sidecar.
+#   wait: 2m
+
+## When a sidecar's image changes, keep the old one until the new one is pulled. Needs the gate.
+# upgrade:
+#   enabled: true
+
 # metrics:
 ##  Label stop metrics with the pod's workload, for at most workloadLimit of them.
 #   workloadLabel: false

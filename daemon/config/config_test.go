@@ -42,7 +42,7 @@ func TestDefaults(t *testing.T) {
 			t.Errorf("%q: %s", file, diff)
 		}
 	}
-	if diff := cmp.Diff(shutdown.Policy{Waves: shutdown.DefaultWaves(), Overtime: new(20 * time.Second), Settle: new(10 * time.Second)}, Default().Policy()); diff != "" {
+	if diff := cmp.Diff(shutdown.Policy{Waves: shutdown.DefaultWaves(), Overtime: new(20 * time.Second), Settle: new(10 * time.Second), StartWait: 2 * time.Minute}, Default().Policy()); diff != "" {
 		t.Error(diff)
 	}
 	r := reader{settings: map[string]any{}}
@@ -104,7 +104,7 @@ func TestBudgetKeys(t *testing.T) {
 
 func TestPolicy(t *testing.T) {
 	want := shutdown.Policy{
-		Overtime: new(shutdown.DefaultOvertime), Settle: new(shutdown.DefaultSettle),
+		Overtime: new(shutdown.DefaultOvertime), Settle: new(shutdown.DefaultSettle), StartWait: shutdown.DefaultStartWait,
 		Catalogue: []shutdown.Known{{
 			Name: "ship*", Class: shutdown.ClassMesh, Markers: []string{"Example.com/On=Yes"}, NeedsMarker: true,
 			Unless: []string{"x"}, ExitsZero: true, DeferPreStop: true,

@@ -53,6 +53,8 @@ func (c Config) Policy() shutdown.Policy {
 		Include:            c.Namespaces.Include,
 		Exclude:            c.Namespaces.Exclude,
 		Observe:            c.Namespaces.Observe,
+		StartNamespaces:    c.Start.Namespaces,
+		StartWait:          c.Start.Wait,
 		KeepMounts:         !c.Node.Unmount,
 	}
 	for _, m := range c.Node.Storage {

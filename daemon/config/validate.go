@@ -64,6 +64,10 @@ func (r *reader) validate(c Config) {
 	r.shaped("namespaces.include", nameGlob, c.Namespaces.Include...)
 	r.shaped("namespaces.exclude", nameGlob, c.Namespaces.Exclude...)
 	r.shaped("namespaces.observe", nameGlob, c.Namespaces.Observe...)
+	r.shaped("start.namespaces", nameGlob, c.Start.Namespaces...)
+	if wait := c.Start.Wait; wait < time.Second || wait > time.Hour {
+		r.reject("start.wait", "%s is out of range; give between 1s and 1h", wait)
+	}
 	r.validateCatalogue(c.Sidecars.Catalogue)
 	r.validateWaves(c.Node.Waves)
 	for i, m := range c.Node.Storage {

@@ -33,7 +33,9 @@ type PodPlan struct {
 	// one that enforcing would follow.
 	Observed bool `json:"observed,omitempty"`
 	// Containers are in the order in which they stop.
-	Containers []ContainerPlan    `json:"containers"`
+	Containers []ContainerPlan `json:"containers"`
+	// StartOrder lists the containers that start together, first to last, for an ordered start.
+	StartOrder [][]string         `json:"startOrder,omitempty"`
 	Warnings   []shutdown.Warning `json:"warnings"`
 	// Advice names settings of the pod that work against its order.
 	Advice []shutdown.Advice `json:"advice,omitempty"`
@@ -57,6 +59,8 @@ type ContainerPlan struct {
 	Essential       bool `json:"essential,omitempty"`
 	// Drain is done in place of the stop signal while that is held.
 	Drain *shutdown.Drain `json:"drain,omitempty"`
+	// Upgrade is how a sidecar is replaced when its image changes, unless that is left to the kubelet.
+	Upgrade shutdown.Upgrade `json:"upgrade,omitempty"`
 	// OOMScore is nil if the score is unknown.
 	OOMScore *OOMScore `json:"oomScore,omitempty"`
 }
@@ -138,13 +142,14 @@ func podPlan(pod shutdown.Pod, policy shutdown.Policy, grace time.Duration, capa
 		Containers: []ContainerPlan{}, Warnings: orEmpty(plan.Warnings), Advice: policy.Advise(pod),
 	}
 	out.OvertimeSeconds = seconds(deadlines[len(deadlines)-1] - grace)
+	out.StartOrder = startOrder(plan)
 	if plan.Reserve.Beside {
 		out.ReserveSource = shutdown.ReserveNone // the apps leave nothing
 	}
 	for _, m := range plan.Members {
 		c := ContainerPlan{
 			Name: m.Name, Role: m.Role, Kind: m.Kind, Tier: m.Tier, Reason: m.Reason,
-			DeadlineSeconds: seconds(deadlines[m.Tier]), Essential: m.Essential, OOMScore: scores[m.Name], Drain: m.Drain,
+			DeadlineSeconds: seconds(deadlines[m.Tier]), Essential: m.Essential, OOMScore: scores[m.Name], Drain: m.Drain, Upgrade: m.Upgrade,
 		}
 		if m.PreStop != nil {
 			c.PreStop, c.PreStopDeferred = m.PreStop.Kind, m.Deferred
@@ -152,6 +157,21 @@ func podPlan(pod shutdown.Pod, policy shutdown.Policy, grace time.Duration, capa
 		out.Containers = append(out.Containers, c)
 	}
 	return out
+}
+
+// startOrder is the reverse of the stop order, or nil if the start is not ordered.
+func startOrder(plan shutdown.Plan) (groups [][]string) {
+	tier := -1
+	for _, m := range plan.Members {
+		if !plan.OrderedStart || m.Kind != shutdown.Regular && m.Kind != shutdown.Native {
+			continue
+		}
+		if m.Tier != tier {
+			groups, tier = slices.Insert(groups, 0, nil), m.Tier
+		}
+		groups[0] = append(groups[0], m.Name)
+	}
+	return groups
 }
 
 // seconds keeps milliseconds, and drops what is only noise.

@@ -33,9 +33,13 @@ type Termination struct {
 	GraceSeconds float64 `json:"graceSeconds"`
 	// GapSeconds runs from the last app's exit to the first sidecar's signal. It
 	// is nil unless both were seen, in that order.
-	GapSeconds *float64        `json:"gapSeconds,omitempty"`
-	Containers []ContainerStop `json:"containers"`
-	Events     []Event         `json:"events"`
+	GapSeconds *float64 `json:"gapSeconds,omitempty"`
+	// StartWaitSeconds is how long the pod's apps had waited for their sidecars, if its start was ordered.
+	StartWaitSeconds *float64 `json:"startWaitSeconds,omitempty"`
+	// UpgradeGapSeconds is how long an upgrade left the pod without the sidecar.
+	UpgradeGapSeconds *float64        `json:"upgradeGapSeconds,omitempty"`
+	Containers        []ContainerStop `json:"containers"`
+	Events            []Event         `json:"events"`
 }
 
 // Is reports whether "namespace/name" names the termination's pod or its workload.
@@ -120,9 +124,7 @@ func NewTermination(t *shutdown.Termination) Termination {
 		Finished:        true, TookSeconds: seconds(sum.End.Sub(t.Start)), GraceSeconds: seconds(t.Deadline.Sub(t.Start)),
 		Containers: []ContainerStop{}, Events: []Event{},
 	}
-	if sum.Gap != nil {
-		out.GapSeconds = new(seconds(*sum.Gap))
-	}
+	out.GapSeconds, out.StartWaitSeconds, out.UpgradeGapSeconds = someSeconds(sum.Gap), someSeconds(t.StartWait), someSeconds(t.UpgradeGap)
 	for _, r := range sum.Results {
 		out.Finished = out.Finished && !r.Exited.IsZero()
 		out.Containers = append(out.Containers, ContainerStop{
@@ -138,6 +140,13 @@ func NewTermination(t *shutdown.Termination) Termination {
 		out.Events = append(out.Events, Event{e.At.UTC(), e.Kind, e.Container, e.Note})
 	}
 	return out
+}
+
+func someSeconds(d *time.Duration) *float64 {
+	if d == nil {
+		return nil
+	}
+	return new(seconds(*d))
 }
 
 // NewNodeReport reports on a node shutdown.

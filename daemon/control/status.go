@@ -13,10 +13,12 @@ type Status struct {
 	InPod    bool     `json:"inPod"`
 	Runtime  string   `json:"runtime"`
 
-	NodeShutdown health.Feature `json:"nodeShutdown"`
-	PodDeletion  health.Feature `json:"podDeletion"`
-	OOMScores    health.Feature `json:"oomScores"`
-	Jobs         health.Feature `json:"jobs"`
+	NodeShutdown   health.Feature `json:"nodeShutdown"`
+	PodDeletion    health.Feature `json:"podDeletion"`
+	OOMScores      health.Feature `json:"oomScores"`
+	Jobs           health.Feature `json:"jobs"`
+	OrderedStart   health.Feature `json:"orderedStart"`
+	SidecarUpgrade health.Feature `json:"sidecarUpgrade"`
 
 	Lock Lock `json:"lock"`
 	Gate Gate `json:"gate"`

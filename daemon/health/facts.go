@@ -61,6 +61,9 @@ type Facts struct {
 	// daemon has let go of after a fault of its own.
 	BlindPods, ReleasedPods int
 
+	// NoUpgrade says why the runtime's instances cannot be kept for an upgrade, if they cannot.
+	NoUpgrade string
+
 	StoreErr  error
 	ListenErr error
 	// Vendor is the machine's maker, from DMI.
@@ -75,10 +78,11 @@ func (f Facts) Verdict() decide.Verdict {
 		Switches: decide.Switches{
 			Node: c.Node.Enabled, Evict: c.Node.Evict, Pods: c.Pods.Enabled, OOM: c.OOM.Enabled,
 			Jobs: c.Jobs.Enabled, Essential: c.Essential.Enabled, Revive: c.Revive.Enabled,
+			Start: c.Start.Enabled, Upgrade: c.Upgrade.Enabled,
 		},
 		NodeGrace: c.Node.Grace, LockDelay: f.Lock.Delay, DelayCapped: f.delayFileWins(), LockHeld: f.Lock.Held, KubeletLock: f.Lock.KubeletLock,
 		DaemonDown: f.DaemonErr != nil, RuntimeDown: f.RuntimeErr != nil, APIDown: f.APIErr != nil, LogindDown: f.Lock.Err != nil,
-		UnitStopsFirst: f.ScopesOrdered && !f.InPod, ScoresDenied: f.OOMErr != nil, BlindPods: f.BlindPods,
+		UnitStopsFirst: f.ScopesOrdered && !f.InPod, ScoresDenied: f.OOMErr != nil, BlindPods: f.BlindPods, NoUpgrade: f.NoUpgrade,
 	}
 	if !f.fenceable() {
 		facts.NoFence = f.fenceDetail()

@@ -22,3 +22,9 @@ func OOMScores(f Facts) Feature { return claim(f.Verdict().Scores) }
 
 // Jobs says whether the sidecars of a finished Job are stopped.
 func Jobs(f Facts) Feature { return claim(f.Verdict().Jobs) }
+
+// OrderedStart says whether the pods that ask for it start in order.
+func OrderedStart(f Facts) Feature { return claim(f.Verdict().Start) }
+
+// SidecarUpgrade says whether a sidecar keeps running while its new image is pulled.
+func SidecarUpgrade(f Facts) Feature { return claim(f.Verdict().Upgrade) }

@@ -48,6 +48,19 @@ func liveness(c *v1.Container) *shutdown.Probe {
 	return probe
 }
 
+// readyID returns the instance that has passed the container's probe, if one has. With
+// only a startup probe, the status says "ready" no sooner than the pod's next sync.
+func readyID(c *v1.Container, statuses []v1.ContainerStatus) string {
+	for _, s := range statuses {
+		started := c.StartupProbe != nil && s.Started != nil && *s.Started
+		if s.Name == c.Name && (c.ReadinessProbe != nil && s.Ready || c.ReadinessProbe == nil && started) {
+			_, id, _ := strings.Cut(s.ContainerID, "://")
+			return id
+		}
+	}
+	return ""
+}
+
 // activeUntil is when the kubelet stops a pod for its activeDeadlineSeconds.
 func activeUntil(p *v1.Pod) time.Time {
 	if p.Spec.ActiveDeadlineSeconds == nil || p.Status.StartTime == nil {

@@ -61,10 +61,13 @@ func convert(p *v1.Pod) shutdown.Pod {
 		if isNative(&c) {
 			kind = shutdown.Native
 		}
-		pod.Containers = append(pod.Containers, container(&c, kind))
+		init := container(&c, kind)
+		init.ReadyID = readyID(&c, p.Status.InitContainerStatuses)
+		pod.Containers = append(pod.Containers, init)
 	}
 	for _, c := range p.Spec.Containers {
 		regular := container(&c, shutdown.Regular)
+		regular.ReadyID = readyID(&c, p.Status.ContainerStatuses)
 		// The variable's name is too plain to count without the pod's annotation.
 		regular.KruiseSidecar = regular.KruiseSidecar || p.Annotations[kruiseSets] != "" && isSet(c.Env, kruiseInjected)
 		pod.Containers = append(pod.Containers, regular)
@@ -97,6 +100,8 @@ func container(c *v1.Container, kind shutdown.Kind) shutdown.Container {
 	out := shutdown.Container{
 		Name: c.Name, Kind: kind,
 		Image:         repository(c.Image),
+		ImageName:     c.Image,
+		Probed:        c.ReadinessProbe != nil || c.StartupProbe != nil,
 		HasPorts:      len(c.Ports) > 0,
 		Scripted:      isScript(slices.Concat(c.Command, c.Args)),
 		Chore:         shutdown.ReadChore(repository(c.Image), slices.Concat(c.Command, c.Args)),

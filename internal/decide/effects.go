@@ -153,6 +153,8 @@ type Notice struct {
 	Reason           Reason
 	Message          string
 	Warning, Publish bool
+	// Took is the wait of an ordered start, or the gap of an upgrade.
+	Took time.Duration
 }
 
 // Reason names a kind of [Notice]. It is the reason of the Kubernetes event.
@@ -169,6 +171,10 @@ const (
 	SidecarRestarted       Reason = "SidecarRestarted"
 	PostStartRepeated      Reason = "PostStartRepeated"
 	EssentialContainerDied Reason = "EssentialContainerDied"
+	StartedInOrder         Reason = "StartedInOrder"
+	StartedUnordered       Reason = "StartedUnordered"
+	SidecarKept            Reason = "SidecarKept"
+	SidecarUpgraded        Reason = "SidecarUpgraded"
 )
 
 func (Wake) effect()         {}

@@ -44,7 +44,7 @@ type Result struct {
 
 // Created says that the kubelet has created an instance through the gate.
 type Created struct {
-	Container, ID string
+	Sandbox, Container, ID string
 	// Request is the kubelet's, as it was on the wire. It holds secrets.
 	Request []byte
 }

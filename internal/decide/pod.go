@@ -23,6 +23,10 @@ const (
 	Stopping Phase = "stopping"
 	// Rebuilding waits to stop the sandbox of a pod whose essential container died.
 	Rebuilding Phase = "rebuilding"
+	// Starting holds the creation of a container until its sidecars are ready.
+	Starting Phase = "starting"
+	// Upgrading keeps a sidecar's old instance running until its new one takes over.
+	Upgrading Phase = "upgrading"
 )
 
 // Pod is the machine for one pod. Its first input must be [Rules].
@@ -37,6 +41,8 @@ type Pod struct {
 	calls     []*call
 	wave      *wave // nil unless a node shutdown waits for this pod
 	rebuild   rebuild
+	start     orderedStart
+	upgrade   upgrade
 	record    Record
 	instances map[string]*instance
 	recipes   map[string]Created // by container name
@@ -76,6 +82,10 @@ func (p *Pod) Phase() Phase {
 		return Stopping
 	case p.record.Rebuilding != "":
 		return Rebuilding
+	case p.start.held != nil:
+		return Starting
+	case len(p.record.Kept) > 0:
+		return Upgrading
 	}
 	return Running
 }
@@ -88,8 +98,14 @@ func (p *Pod) Step(now time.Time, in Input) []Effect {
 	p.followCutStart()
 	for was := Phase(""); was != p.Phase(); {
 		was = p.Phase()
+		// A termination can begin or end beside a held creation or a kept instance.
+		p.reviewCreate()
+		p.reviewKept()
+		if was != p.Phase() {
+			continue
+		}
 		switch was {
-		case Running:
+		case Running, Starting, Upgrading:
 			p.whileRunning()
 		case Checking:
 			p.whileChecking()
@@ -128,6 +144,9 @@ func (p *Pod) take(in Input) {
 	case Created:
 		p.recipes[in.Container], p.newest, p.newestAt = in, in.ID, p.now
 		p.dropRecipes()
+		p.noteCreated(in.Container)
+	case AliveChecked:
+		p.aliveChecked(in)
 	case Exited:
 		p.exited(in.ID)
 	case NoHandler:
@@ -194,8 +213,11 @@ func (p *Pod) whileRunning() {
 
 func (p *Pod) do(e Effect) { p.effects = append(p.effects, e) }
 
-func (p *Pod) notify(reason Reason, message string) {
-	p.do(Notice{Reason: reason, Message: message, Warning: reason != SidecarsStopped, Publish: p.rules.Active})
+func (p *Pod) notify(reason Reason, message string) { p.notifyTimed(reason, message, 0) }
+
+func (p *Pod) notifyTimed(reason Reason, message string, took time.Duration) {
+	good := slices.Contains([]Reason{SidecarsStopped, StartedInOrder, SidecarUpgraded}, reason)
+	p.do(Notice{Reason: reason, Message: message, Warning: !good, Publish: p.rules.Active, Took: took})
 }
 
 // flush returns the step's effects: saves, then actions, and last what is only
@@ -251,6 +273,11 @@ func (p *Pod) State() PodState {
 	if cut := p.cutStart; cut != nil {
 		s.CutStart, s.HeldCalls = cut.ID, len(cut.held)
 		s.Busy = s.Busy || len(cut.held) > 0
+	}
+	for _, held := range []*heldCall{p.start.held, p.upgrade.held} {
+		if held != nil {
+			s.HeldCalls, s.Busy = s.HeldCalls+1, true
+		}
 	}
 	for _, c := range p.calls {
 		if !c.answered {

@@ -28,6 +28,7 @@ const (
 	CallExec        CallKind = "exec"
 	CallStopSandbox CallKind = "stop-sandbox"
 	CallCreate      CallKind = "create"
+	CallStart       CallKind = "start"
 )
 
 // Call is a call of the kubelet's that has reached the gate. It is answered once,
@@ -35,13 +36,15 @@ const (
 type Call struct {
 	ID   CallID
 	Kind CallKind
-	// Target is the instance of a stop or an exec, and the sandbox of the others.
+	// Target is the instance of a stop, an exec or a start, and the sandbox of the others.
 	Target string
 	// Timeout belongs to a stop, Command to an exec, and Container and Attempt to a create.
 	Timeout   time.Duration
 	Command   []string
 	Container string
 	Attempt   uint32
+	// Ordered says that a create's pod asks for an ordered start. The machine may not know that pod yet.
+	Ordered bool
 	// Within is how long the caller waits for an answer, or 0 if there is no limit.
 	Within time.Duration
 }
@@ -67,13 +70,23 @@ func (p *Pod) callArrived(in Call) {
 	}
 	var taken *call
 	switch in.Kind {
+	case CallStart:
+		if p.holdStart(in) {
+			return
+		}
 	case CallStop, CallExec:
+		if p.keepInstance(in) {
+			return
+		}
 		taken = p.stopAsked(in)
 	case CallStopSandbox:
 		taken = p.sandboxStopAsked(in)
 	case CallCreate:
 		if refusal := p.createAsked(in); refusal != "" {
 			p.do(Reply{in.ID, refusal})
+			return
+		}
+		if p.keepAgain(in.Container); p.holdCreate(in) {
 			return
 		}
 	}
@@ -103,6 +116,9 @@ func (p *Pod) stopAsked(in Call) *call {
 	if p.rules.Deletion.On {
 		driver = shutdown.Kubelet
 	}
+	if p.announced() || p.rules.kubeletLeads() {
+		p.widenRetirement(shutdown.TriggerDelete, driver)
+	}
 	// What was only being timed can be ordered, now that calls arrive.
 	if p.stop == nil || p.stop.Driver == shutdown.Observer && driver == shutdown.Kubelet && len(p.stop.Events) == 0 {
 		guess := shutdown.Suspect(p.plan, asked, driver, p.now)
@@ -115,7 +131,7 @@ func (p *Pod) stopAsked(in Call) *call {
 	if _, member := t.Container(in.Target); !member {
 		return nil
 	}
-	if !asked.Hook && p.rules.Recovering {
+	if !asked.Hook && (p.rules.Recovering || p.instance(in.Target).wasKept) {
 		t.MissedHook(p.now, m.Name)
 	}
 	var inFlight []shutdown.Call
@@ -160,6 +176,9 @@ func (p *Pod) sandboxStopAsked(in Call) *call {
 			p.begin(shutdown.Begin(p.plan, shutdown.TriggerDelete, shutdown.Kubelet, p.now))
 		}
 	}
+	if p.pod.SandboxID == in.Target {
+		p.widenRetirement(shutdown.TriggerDelete, shutdown.Kubelet)
+	}
 	t := p.stop
 	if t == nil || t.Plan.SandboxID != in.Target || !p.rules.Active {
 		return nil
@@ -197,6 +216,10 @@ func (p *Pod) createAsked(in Call) (refusal string) {
 
 func (p *Pod) callEnded(in CallEnded) {
 	p.startCallEnded(in.Call)
+	p.upgradeCallEnded(in)
+	if held := p.start.held; held != nil && held.ID == in.Call {
+		p.start.held = nil
+	}
 	i := slices.IndexFunc(p.calls, func(c *call) bool { return c.ID == in.Call })
 	if i < 0 {
 		return

@@ -21,6 +21,9 @@ type instance struct {
 	spent bool
 	// signalled is set if it had its stop signal through the kernel then, and whole if every process had SIGTERM.
 	signalled, whole bool
+	// wasKept is set once the gate has answered its hook or its stop for an upgrade, and
+	// succeeded once the kubelet has created the next instance after all.
+	wasKept, succeeded bool
 	// left is set once it has been left to systemd.
 	left bool
 	// running is its container's name while its end is yet to be counted.
@@ -43,6 +46,20 @@ func (p *Pod) container(id string) (shutdown.Container, bool) {
 		return shutdown.Container{}, false
 	}
 	return p.pod.Containers[i], true
+}
+
+// surelyRuns reports whether the kernel has lately confirmed an instance that the runtime
+// lists as running, and else asks it. A busy runtime reports an exit minutes late.
+func (p *Pod) surelyRuns(id string, lately time.Duration) bool {
+	in := p.instance(id)
+	if p.now.Before(in.checkedAt.Add(lately)) {
+		return true
+	}
+	if !in.checking {
+		in.checking = true
+		p.do(ReadCode{ID: id, Within: checkWait, IfExited: true})
+	}
+	return false
 }
 
 // replan follows a change of the pod or of the rules.

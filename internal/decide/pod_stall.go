@@ -32,25 +32,16 @@ func (p *Pod) tellOfStall() {
 }
 
 // tellOnce gives a notice that rests on these containers still running, once in the pod's
-// life. A busy runtime reports an exit minutes late, so the kernel is asked first.
+// life.
 func (p *Pod) tellOnce(reason Reason, running []string, message string) {
 	if slices.Contains(p.record.Told, reason) {
 		return
 	}
 	sure := true
 	for _, name := range running {
-		c, _ := p.pod.Container(name)
-		if c.State != shutdown.Running {
-			continue
+		if c, _ := p.pod.Container(name); c.State == shutdown.Running && !p.surelyRuns(c.ID, 2*checkWait) {
+			sure = false
 		}
-		in := p.instance(c.ID)
-		if p.now.Before(in.checkedAt.Add(2 * checkWait)) {
-			continue
-		}
-		if !in.checking {
-			p.do(ReadCode{ID: c.ID, Within: checkWait, IfExited: true})
-		}
-		in.checking, sure = true, false
 	}
 	if sure {
 		p.editRecord().Told = append(slices.Clone(p.record.Told), reason)

@@ -38,6 +38,7 @@ func (p *Pod) begin(t *shutdown.Termination) {
 		p.stop = &stop{awaited: map[string]bool{}, reading: map[string]bool{}, sendings: map[string]*sending{}}
 	}
 	t.Revivable, _ = p.revivable(t.Plan)
+	t.StartWait = p.record.StartWait
 	t.Stalled, t.Resent = map[string]bool{}, map[string]time.Time{}
 	p.stop.Termination, p.stop.logged, p.lastGuess = t, len(t.Events), nil
 	p.inheritSignals()
@@ -46,6 +47,9 @@ func (p *Pod) begin(t *shutdown.Termination) {
 // resume carries on with what an earlier daemon left.
 func (p *Pod) resume(in Resumed) {
 	p.record = in.Record
+	for _, kept := range in.Record.Kept {
+		p.instance(kept.ID).wasKept = true
+	}
 	for _, t := range in.Earlier {
 		p.spend(t)
 	}
@@ -93,7 +97,8 @@ func (p *Pod) whileStopping() {
 			p.do(AwaitExit{live.ID})
 		}
 	}
-	if over && (len(t.reading) == 0 || t.Trigger != shutdown.TriggerJob) {
+	// A Job's report waits for its exit codes, and an upgrade's for the end of its gap.
+	if over && (len(t.reading) == 0 || t.Trigger != shutdown.TriggerJob) && (!p.retiring() || p.upgrade.starting == 0) {
 		p.finish()
 	}
 }

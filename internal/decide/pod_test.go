@@ -28,7 +28,7 @@ var podInputs = []Input{
 	Call{}, CallEnded{}, Created{}, Exited{}, HookEnded{}, StopFailed{}, CodeRead{}, Revived{}, Relisted{}, SandboxStopped{},
 	HookBegan{}, Signalled{}, AllReached{}, Terminated{}, RuntimeAnswered{}, Investigated{},
 	KubeletStopped{}, KubeletShutsDown{}, WaveBegan{},
-	DrainEnded{}, PostStartEnded{},
+	DrainEnded{}, PostStartEnded{}, AliveChecked{},
 }
 
 type podPlayer struct {
@@ -116,6 +116,9 @@ func (p *podPlayer) step(in Input) {
 			text := fmt.Sprintf("SaveRecord rulings=%v rebuilding=%q", e.Record.Rulings, e.Record.Rebuilding)
 			if hook := e.Record.PostStart; hook != nil {
 				text += " postStart=" + hook.ID
+			}
+			if len(e.Record.Kept) > 0 {
+				text += fmt.Sprint(" kept=", e.Record.Kept)
 			}
 			if len(e.Record.Told) > 0 {
 				text += fmt.Sprint(" told=", e.Record.Told)

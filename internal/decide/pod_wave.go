@@ -75,6 +75,7 @@ func (p *Pod) whileChecking() {
 	if p.hasResult() && !w.unanswered {
 		p.ruleOnExits()
 	}
+	p.widenRetirement(shutdown.TriggerNode, shutdown.Lastout)
 	if p.stop == nil {
 		// A kubelet that has been given an eviction may be in hooks that the gate cannot see.
 		driver := shutdown.Lastout
@@ -90,9 +91,9 @@ func (p *Pod) whileChecking() {
 }
 
 // kubeletStopped takes over a termination that the kubelet cannot finish. A guess
-// may have been a restart, so its pod waits for its wave.
+// may have been a restart, and an upgrade is one, so their pod waits for its wave.
 func (p *Pod) kubeletStopped(in KubeletStopped) {
-	if p.stop != nil && !p.stop.Guess && p.rules.Shutdown.On {
+	if p.stop != nil && !p.stop.Guess && !p.retiring() && p.rules.Shutdown.On {
 		if p.stop.Trigger == shutdown.TriggerJob {
 			p.ruleOnExits()
 		}

@@ -3,6 +3,7 @@ package decide
 import (
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/lastout/lastout/shutdown"
 )
@@ -23,16 +24,21 @@ type Record struct {
 	Told []Reason `json:"told,omitempty"`
 	// PostStart is the hook that a restarted daemon has to run again.
 	PostStart *PostStart `json:"postStart,omitempty"`
+	// StartWait is how long the apps waited in the pod's last ordered start.
+	StartWait *time.Duration `json:"startWait,omitempty"`
+	// Kept are by container name.
+	Kept map[string]Kept `json:"kept,omitempty"`
 }
 
 // editRecord returns the record for changing, and has it saved. Its maps are
 // copied first, since the last [SaveRecord] shares them.
 func (p *Pod) editRecord() *Record {
 	if !p.recordChanged {
-		rulings, stops := map[string]Ruling{}, map[string]int{}
+		rulings, stops, kept := map[string]Ruling{}, map[string]int{}, map[string]Kept{}
+		maps.Copy(kept, p.record.Kept)
 		maps.Copy(rulings, p.record.Rulings)
 		maps.Copy(stops, p.record.JobStops)
-		p.record.Rulings, p.record.JobStops, p.recordChanged = rulings, stops, true
+		p.record.Rulings, p.record.JobStops, p.record.Kept, p.recordChanged = rulings, stops, kept, true
 	}
 	return &p.record
 }

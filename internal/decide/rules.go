@@ -58,6 +58,8 @@ func (r Rules) gateUnused() bool { return !r.Gated && !r.gateMayReturn() }
 // allows reports whether a termination may still be enforced.
 func (r Rules) allows(t *shutdown.Termination) bool {
 	switch {
+	case t.Trigger == shutdown.TriggerUpgrade:
+		return true // nobody else would stop that instance
 	case t.Trigger == shutdown.TriggerJob:
 		return r.Jobs.On
 	case t.Trigger == shutdown.TriggerEssential:

@@ -184,7 +184,7 @@ func describe(v reflect.Value) string {
 // sound are the facts of a node on which everything works.
 func sound() Facts {
 	return Facts{
-		Switches:  Switches{Node: true, Pods: true, OOM: true, Jobs: true, Essential: true, Revive: true},
+		Switches:  Switches{Node: true, Pods: true, OOM: true, Jobs: true, Essential: true, Revive: true, Start: true, Upgrade: true},
 		NodeGrace: 5 * time.Minute, LockDelay: 5 * time.Minute, LockHeld: true,
 	}
 }

@@ -27,13 +27,15 @@ type Facts struct {
 	// NoFence says why the kubelet cannot be stopped alone, and NoGate why its
 	// calls do not reach the daemon. Each is empty if there is no such trouble.
 	NoFence, NoGate string
-	ScoresDenied    bool
+	// NoUpgrade says why the runtime's instances cannot be kept for an upgrade, if they cannot.
+	NoUpgrade    string
+	ScoresDenied bool
 	// BlindPods counts the running pods whose spec is unknown.
 	BlindPods int
 }
 
 // Switches are the config's keys that turn features on.
-type Switches struct{ Node, Evict, Pods, OOM, Jobs, Essential, Revive bool }
+type Switches struct{ Node, Evict, Pods, OOM, Jobs, Essential, Revive, Start, Upgrade bool }
 
 // Feature is the verdict on one of lastout's jobs.
 type Feature struct {
@@ -67,6 +69,7 @@ type Verdict struct {
 	// BlindShutdown says that Shutdown is enforced but for the pods without a spec.
 	BlindShutdown                              bool
 	Deletion, Scores, Jobs, Essential, Revival Feature
+	Start, Upgrade                             Feature
 }
 
 // Enforcement gives each feature its method, its budget and the reason.
@@ -79,6 +82,13 @@ func Enforcement(f Facts) Verdict {
 		Essential: f.feature("essential", f.Switches.Essential, f.NoGate, "the pod is rebuilt when an essential container dies"),
 		Revival:   f.feature("revive", f.Switches.Revive, f.NoGate, "a sidecar that crashes in a drain is started again"),
 	}
+	// Both learn of readiness and of images from the API server.
+	unseen := f.NoGate
+	if unseen == "" && f.APIDown {
+		unseen = "the API server does not answer"
+	}
+	v.Start = f.feature("start", f.Switches.Start, unseen, "apps wait for their sidecars, in pods that ask for it")
+	v.Upgrade = f.feature("upgrade", f.Switches.Upgrade, cmp.Or(unseen, f.NoUpgrade), "a sidecar runs on while its new image is pulled")
 	switch s := &v.Shutdown; {
 	case !s.Enforced || !f.APIDown || s.Method == shutdown.MethodAssist:
 	case f.BlindPods > 0:

@@ -33,6 +33,7 @@ type container struct {
 	child             *child // nil for a timer
 	started, finished time.Time
 	signalled         bool // the runtime remembers having sent the stop signal
+	sick              bool // it fails its liveness probe
 	exitCode          int32
 	forced, oomKilled bool // forced: exitCode was chosen by the test
 	// gone is closed at the exit, and reported once CRI shows it.
@@ -48,6 +49,7 @@ func (c *container) setState(state runtimeapi.ContainerState) {
 
 func (r *Runtime) record(c *container, kind Kind) {
 	e := Event{At: time.Now(), Pod: c.sandbox.pod.Name, Container: c.spec.Name, ID: c.listed.Id, Kind: kind}
+	e.Image = c.listed.GetImage().GetUserSpecifiedImage()
 	if kind == Exit {
 		e.Code = c.exitCode
 	}
@@ -97,6 +99,9 @@ func (r *Runtime) start(c *container) error {
 	c.started = time.Now()
 	c.setState(runtimeapi.ContainerState_CONTAINER_RUNNING)
 	r.record(c, Start)
+	if c.listed.GetImage().GetUserSpecifiedImage() == CrashingImage {
+		r.after(time.Second, c.gone, func() { r.exited(c, 1) })
+	}
 	return nil
 }
 
@@ -166,6 +171,15 @@ func (r *Runtime) remove(c *container) {
 
 // Exit makes a running container exit by itself, and returns once it has.
 func (r *Runtime) Exit(id string, code int32) { r.force(id, code, false) }
+
+// Sicken makes an instance fail its liveness probe from now on.
+func (r *Runtime) Sicken(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c := r.containers[id]; c != nil {
+		c.sick = true
+	}
+}
 
 // OOMKill makes a running container fall to the OOM killer.
 func (r *Runtime) OOMKill(id string) { r.force(id, killedCode, true) }

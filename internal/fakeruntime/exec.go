@@ -24,6 +24,11 @@ func (s service) ExecSync(ctx context.Context, req *runtimeapi.ExecSyncRequest) 
 	case slices.Equal(req.GetCmd(), []string{PostStart}):
 		takes = c.spec.PostStartTakes
 	default:
+		s.r.mu.Lock()
+		defer s.r.mu.Unlock()
+		if c.sick && slices.Equal(req.GetCmd(), []string{Liveness}) {
+			return &runtimeapi.ExecSyncResponse{ExitCode: 1}, nil
+		}
 		return &runtimeapi.ExecSyncResponse{}, nil
 	}
 	timer := time.NewTimer(takes)

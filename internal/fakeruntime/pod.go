@@ -60,6 +60,12 @@ const NoGrace = time.Nanosecond
 // PostStart is the command of every postStart hook.
 const PostStart = "/post-start"
 
+// Liveness is the command of every liveness probe. It passes until [Runtime.Sicken].
+const Liveness = "/alive"
+
+// CrashingImage is an image whose instances exit 1 a second after their start.
+const CrashingImage = "crashing"
+
 // IDs are the ids of a pod's sandbox and, by name, of its containers.
 type IDs struct {
 	Sandbox    string

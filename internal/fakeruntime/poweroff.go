@@ -15,11 +15,7 @@ func (r *Runtime) PowerOff(timeout time.Duration) {
 		if !c.started.IsZero() {
 			started = append(started, c)
 		}
-		if c.alive() {
-			r.record(c, TermAll)
-			r.drain(c)
-			r.after(timeout, c.gone, func() { r.kill(c) })
-		}
+		r.stopScope(c, timeout)
 	}
 	r.mu.Unlock()
 	for _, c := range started {
@@ -29,5 +25,22 @@ func (r *Runtime) PowerOff(timeout time.Duration) {
 	defer r.mu.Unlock()
 	for _, s := range r.sandboxes {
 		r.tearDown(s)
+	}
+}
+
+// StopScope does the same to one instance, and returns at once.
+func (r *Runtime) StopScope(id string, timeout time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c := r.containers[id]; c != nil {
+		r.stopScope(c, timeout)
+	}
+}
+
+func (r *Runtime) stopScope(c *container, timeout time.Duration) {
+	if c.alive() {
+		r.record(c, TermAll)
+		r.drain(c)
+		r.after(timeout, c.gone, func() { r.kill(c) })
 	}
 }

@@ -79,6 +79,8 @@ type Event struct {
 	// Pod is the pod's name. For a sandbox, Container is empty and ID is its own.
 	Pod, Container, ID string
 	Kind               Kind
+	// Image is the instance's image as its spec wrote it, if the request said.
+	Image string
 	// Code is the exit code of an Exit.
 	Code int32
 }

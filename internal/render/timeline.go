@@ -18,6 +18,7 @@ var triggers = map[shutdown.Trigger]string{
 	shutdown.TriggerNode:      "node shutdown",
 	shutdown.TriggerJob:       "Job finished",
 	shutdown.TriggerEssential: "essential container died",
+	shutdown.TriggerUpgrade:   "a sidecar's image changed",
 }
 
 // Timeline draws one pod's termination, with a row for each container.
@@ -47,6 +48,12 @@ func Timeline(t control.Termination, style Style) string {
 	for _, c := range t.Containers {
 		fmt.Fprintf(&b, "  %-*s  %-7s  %s  %s\n", nameWidth, Escape(c.Name), Escape(string(c.Role)),
 			style.paintRow(bar(ch, t, c)), outcome(t, c, style))
+	}
+	if t.UpgradeGapSeconds != nil {
+		fmt.Fprintf(&b, "  The new instance took over after a gap of %s.\n", Seconds(*t.UpgradeGapSeconds))
+	}
+	if t.StartWaitSeconds != nil {
+		fmt.Fprintf(&b, "  At the pod's start, its apps had waited %s for their sidecars.\n", Seconds(*t.StartWaitSeconds))
 	}
 	for _, note := range notes(t) {
 		fmt.Fprintf(&b, "  %s %s\n", style.Paint(Yellow, "!"), Escape(note))

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Each benchmark is one run, whatever b.N is, and takes its times from the containers' record.
@@ -64,6 +66,32 @@ func BenchmarkPowerOff(b *testing.B) {
 	compare(b, "release", baseRelease, release)
 }
 
+// BenchmarkOrderedStart times a sidecar's readiness to its app's start: a native sidecar with a startup probe against
+// a regular one in an ordered start. The two take turns on one node.
+func BenchmarkOrderedStart(b *testing.B) {
+	const count = 5
+	e := setup(b, gateOn)
+	e.needProduct()
+	e.pushProgram("standin")
+	startupProbe := func(_ *pod, c *corev1.Container) { c.StartupProbe, c.ReadinessProbe = c.ReadinessProbe, nil }
+	wait := func(p *pod) float64 {
+		e.await("start", e.bare(p).Name+"/app")
+		return e.at(p.Name+"/app", "start") - e.at(p.Name+"/proxy", "ready")
+	}
+	var native, ordered []float64
+	for i := range count {
+		native = append(native, wait(e.pod(fmt.Sprint("native-", i)).with("app", "").native("proxy", "", warmsUp("5s"), startupProbe)))
+		ordered = append(ordered, wait(e.orderedPod(fmt.Sprint("ordered-", i), "", "5s")))
+	}
+	b.Logf("in seconds, native: %.2f, ordered: %.2f", native, ordered)
+	compare(b, "start", median(native), median(ordered))
+}
+
+func median(samples []float64) float64 {
+	sorted := slices.Sorted(slices.Values(samples))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
 // stopDaemon makes a node without the gate behave as a stock one.
 func (e *env) stopDaemon() {
 	e.Helper()
@@ -97,11 +125,10 @@ func (e env) medianGap(pods []*pod) float64 {
 		gaps = append(gaps, e.at(p.Name+"/istio-proxy", "term")-e.at(p.Name+"/app", "exit"))
 	}
 	e.Logf("gaps from %s on, in seconds: %.2f", pods[0].Name, gaps)
-	slices.Sort(gaps)
-	if gaps[0] < 0 {
+	if slices.Min(gaps) < 0 {
 		e.Error("a sidecar was signalled before its app's exit, so the gaps compare nothing")
 	}
-	return (gaps[(len(gaps)-1)/2] + gaps[len(gaps)/2]) / 2
+	return median(gaps)
 }
 
 // powerOffTimes returns the seconds from the request to the first app's signal, and to the lock's release.

@@ -19,6 +19,8 @@ import (
 	"github.com/lastout/lastout/test/e2e/internal/vm"
 )
 
+const haproxy = "e2e.test/haproxy:1"
+
 // powerOffLoad is how long the clients go on after a power-off is asked for: twice the recipe's sleep.
 const powerOffLoad = 20 * time.Second
 
@@ -30,7 +32,7 @@ func TestHAProxyRecipe(t *testing.T) {
 	besideStock(t, gateOn, func(e env) {
 		seen := map[string]tally{}
 		e.sh("mkdir -p /e2e/state/" + e.ns) // the judge looks there, and no probe runs to create it
-		replicas := e.applyRecipe()
+		replicas := e.applyRecipe(func(*appsv1.Deployment, *corev1.Service) {})
 		service := e.newBalancer()
 
 		old := e.waitReplicas(replicas, nil)
@@ -63,9 +65,8 @@ func TestHAProxyRecipe(t *testing.T) {
 }
 
 // applyRecipe creates what examples/haproxy.yaml has, with the test's two programs, and returns the number of replicas.
-func (e env) applyRecipe() int {
+func (e env) applyRecipe(edit func(*appsv1.Deployment, *corev1.Service)) int {
 	e.pushProgram("standin")
-	const haproxy = "e2e.test/haproxy:1"
 	if e.sh("ctr -n k8s.io images list -q name=="+haproxy) == "" {
 		e.importArchive(vm.HAProxyImage())
 	}
@@ -85,6 +86,7 @@ func (e env) applyRecipe() int {
 	app.Image, app.Command, sidecar.Image = image, []string{standIn, "app"}, haproxy
 	app.VolumeMounts = append(app.VolumeMounts, corev1.VolumeMount{Name: "e2e", MountPath: "/e2e"})
 	spec.Volumes = append(spec.Volumes, hostPath("e2e", "/e2e"))
+	edit(&deployment, &service)
 
 	e.create("configmaps", corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: "web-haproxy"}, Data: map[string]string{"haproxy.cfg": example("haproxy.cfg")},

@@ -28,7 +28,9 @@ func (s *Source) Survey(ctx context.Context, limit time.Duration) {
 	}
 	version, _ := s.Host.SystemdVersion(ctx) // 0 stands for unknown
 	ordered := s.Host.ScopesOrdered()
+	noUpgrade := shutdown.WhyNoUpgrade(s.Pods.Running(""))
 	s.edit(func(f *health.Facts) {
+		f.NoUpgrade = noUpgrade
 		f.DelayErr, f.SystemdVersion, f.ScopesOrdered = delayErr, version, ordered && !f.InPod
 		// A slow systemd must not make us forget what to fence.
 		if kubelet.Unit != "" || ctx.Err() == nil {

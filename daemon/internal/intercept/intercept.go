@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/utils/lru"
 
 	"github.com/lastout/lastout/cri/gate"
 	"github.com/lastout/lastout/daemon/internal/pods"
@@ -22,11 +23,19 @@ import (
 // listWait bounds a list of pods that a call is waiting behind.
 const listWait = time.Second
 
-type interceptor struct{ *pods.Executor }
+type interceptor struct {
+	*pods.Executor
+	// successors holds the pod of each instance that was just created beside a kept one.
+	// Its start comes before the runtime's next list.
+	successors *lru.Cache
+}
+
+// maxSuccessors is far more than a node upgrades at once.
+const maxSuccessors = 512
 
 // New returns the gate's interceptors.
 func New(e *pods.Executor) gate.Interceptors {
-	i := interceptor{e}
+	i := interceptor{e, lru.New(maxSuccessors)}
 	return gate.Interceptors{
 		StopContainer: i.stopContainer, ExecSync: i.execSync, StopPodSandbox: i.stopPodSandbox,
 		RunPodSandbox: i.runPodSandbox, CreateContainer: i.createContainer, StartContainer: i.startContainer,

@@ -26,9 +26,26 @@ func (i interceptor) runPodSandbox(_ context.Context, call *gate.Call[*runtimeap
 
 // startContainer lets a container start even on a closed node. Refusing would
 // leave it half made, and its pod's termination takes it in.
-func (i interceptor) startContainer(_ context.Context, call *gate.Call[*runtimeapi.StartContainerRequest, *runtimeapi.StartContainerResponse]) (*runtimeapi.StartContainerResponse, error) {
+func (i interceptor) startContainer(ctx context.Context, call *gate.Call[*runtimeapi.StartContainerRequest, *runtimeapi.StartContainerResponse]) (resp *runtimeapi.StartContainerResponse, err error) {
 	defer i.Runtime.Poke()
-	return call.Forward(call.Request)
+	start := decide.Call{Kind: decide.CallStart, Target: call.Request.GetContainerId()}
+	err = i.ask(ctx, i.upgradedBy(start.Target), start, call.Hold, func(decide.Forward) error {
+		resp, err = call.Forward(call.Request)
+		return err
+	})
+	return resp, err
+}
+
+// upgradedBy returns the UID of a new instance's pod, if that has a kept instance. No other start has to wait.
+func (i interceptor) upgradedBy(id string) string {
+	if uid, ok := i.successors.Get(id); ok {
+		return uid.(string)
+	}
+	// The last daemon may have seen it created.
+	if pod, _ := i.Cache.Owner(id); i.Ledger.Keeps(pod.UID) {
+		return pod.UID
+	}
+	return ""
 }
 
 func (i interceptor) createContainer(ctx context.Context, call *gate.Call[*runtimeapi.CreateContainerRequest, *runtimeapi.CreateContainerResponse]) (resp *runtimeapi.CreateContainerResponse, err error) {
@@ -46,14 +63,17 @@ func (i interceptor) createContainer(ctx context.Context, call *gate.Call[*runti
 			i.Metrics.ScoreSetAtCreate()
 		}
 	}
-	create := decide.Call{Kind: decide.CallCreate, Target: req.GetPodSandboxId(), Container: meta.GetName(), Attempt: meta.GetAttempt()}
+	create := decide.Call{Kind: decide.CallCreate, Target: req.GetPodSandboxId(), Container: meta.GetName(), Attempt: meta.GetAttempt(), Ordered: plan.OrderedStart}
 	err = i.ask(ctx, pod.UID, create, call.Hold, func(decide.Forward) error {
 		resp, err = call.Forward(req)
 		return err
 	})
 	if err == nil && req.GetSandboxConfig().GetLabels()[podUIDLabel] != "" && pod.UID != "" {
 		request, _ := proto.Marshal(req) // it has just been sent
-		i.Tell(pod.UID, decide.Created{Container: meta.GetName(), ID: resp.GetContainerId(), Request: request})
+		i.Tell(pod.UID, decide.Created{Sandbox: create.Target, Container: meta.GetName(), ID: resp.GetContainerId(), Request: request})
+		if i.Ledger.Keeps(pod.UID) {
+			i.successors.Add(resp.GetContainerId(), pod.UID)
+		}
 	}
 	return resp, err
 }

@@ -13,6 +13,9 @@ import (
 const (
 	recordsName = "ledger"
 	rulingsName = "exit-codes"
+	// keptPrefix and an instance's id name a file that only lastout-gate.socket looks
+	// for. That unit stops the instance if the gate goes away.
+	keptPrefix = "kept-"
 )
 
 // Ledger holds the records by pod UID. It is safe for concurrent use.
@@ -66,6 +69,13 @@ func (l *Ledger) Ruling(id string) decide.Ruling {
 	return l.rulings[id]
 }
 
+// Keeps reports whether a pod has a kept instance.
+func (l *Ledger) Keeps(uid string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.records[uid].Kept) > 0
+}
+
 // Put replaces a pod's record, or with nil drops it. It returns once a restarted
 // daemon would find the change.
 func (l *Ledger) Put(uid string, r *decide.Record) {
@@ -86,7 +96,25 @@ func (l *Ledger) Put(uid string, r *decide.Record) {
 	l.saving.Lock()
 	defer l.saving.Unlock()
 	store.Save(l.run, recordsName, l.Records())
+	l.markKept(old, r)
 	if len(old.Rulings) > 0 || r != nil && len(r.Rulings) > 0 {
 		l.Changed()
+	}
+}
+
+// markKept brings the files of a pod's kept instances up to date with its record.
+func (l *Ledger) markKept(old decide.Record, now *decide.Record) {
+	for name, kept := range old.Kept {
+		if now == nil || now.Kept[name].ID != kept.ID {
+			l.run.Remove(keptPrefix + kept.ID)
+		}
+	}
+	if now == nil {
+		return
+	}
+	for name, kept := range now.Kept {
+		if old.Kept[name].ID != kept.ID {
+			store.Save(l.run, keptPrefix+kept.ID, name)
+		}
 	}
 }

@@ -37,6 +37,7 @@ func (g gauges) status(s control.Status) {
 	}
 	for name, feature := range map[string]health.Feature{
 		"node_shutdown": s.NodeShutdown, "pod_deletion": s.PodDeletion, "oom_scores": s.OOMScores, "jobs": s.Jobs,
+		"ordered_start": s.OrderedStart, "sidecar_upgrade": s.SidecarUpgrade,
 	} {
 		g.set("enforced", "1 if the feature is enforced now.", one(feature.Enforced), "feature", name)
 	}

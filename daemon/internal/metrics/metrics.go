@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -53,6 +54,8 @@ type Metrics struct {
 	oomKills                            *prometheus.CounterVec
 	gateLatency                         prometheus.Histogram
 	gateFaults                          prometheus.Counter
+	startWaits                          *prometheus.HistogramVec
+	upgradeGaps                         prometheus.Histogram
 }
 
 // New returns metrics with the default configuration, and the stored totals.
@@ -73,7 +76,13 @@ func New(opts Options) *Metrics {
 		gateLatency: with.NewHistogram(histogram("gate_added_latency_seconds", "Time that the gate adds to a call that it does not hold.",
 			[]float64{.00005, .0001, .00025, .0005, .001, .0025, .005, .01, .05, .25, 1})),
 		gateFaults: counter("gate_faults_total", "Internal faults after which the gate let a call through unchanged."),
+		startWaits: with.NewHistogramVec(histogram("start_wait_seconds", "Time that a pod's apps waited for their sidecars.",
+			[]float64{1, 2, 5, 10, 20, 30, 60, 120, 300}), []string{"ordered"}),
+		upgradeGaps: with.NewHistogram(histogram("upgrade_gap_seconds", "Time from the exit of a sidecar's old instance to the start of its new one.",
+			[]float64{0, .1, .25, .5, 1, 2, 5, 10})),
 	}
+	m.startWaits.WithLabelValues("true")
+	m.startWaits.WithLabelValues("false")
 	for _, role := range roles {
 		m.oomKills.WithLabelValues(string(role))
 	}
@@ -127,6 +136,14 @@ func (m *Metrics) PodRebuilt(namespace string) {
 	m.stops.count(rebuilds, namespace, time.Now())
 	m.saver.Changed()
 }
+
+// StartWaited records how long an ordered start waited, and whether it kept its order.
+func (m *Metrics) StartWaited(wait time.Duration, ordered bool) {
+	m.startWaits.WithLabelValues(strconv.FormatBool(ordered)).Observe(wait.Seconds())
+}
+
+// Upgraded records the gap in a sidecar's upgrade.
+func (m *Metrics) Upgraded(gap time.Duration) { m.upgradeGaps.Observe(gap.Seconds()) }
 
 // ScoreSetAtCreate counts a score lowered at the gate.
 func (m *Metrics) ScoreSetAtCreate() { m.scoresAtCreate.Inc() }

@@ -62,6 +62,10 @@ func (w *worker) perform(effect decide.Effect) {
 		w.start(w.work, func(ctx context.Context) decide.Input {
 			return decide.Investigated{Likely: e.Static && w.ManifestChanged() || e.Probe != nil && w.Runtime.Passes(ctx, e.Sandbox, e.ID, *e.Probe)}
 		})
+	case decide.CheckAlive:
+		w.ask(func(ctx context.Context) decide.Input {
+			return decide.AliveChecked{ID: e.ID, Alive: w.Runtime.Passes(ctx, e.Sandbox, e.ID, e.Probe)}
+		})
 	case decide.Stop:
 		w.start(w.work, func(ctx context.Context) decide.Input { return w.stop(ctx, e.ID, e.Timeout) })
 	case decide.Kill:
@@ -166,6 +170,10 @@ func (w *worker) notify(e decide.Notice) {
 		w.Metrics.JobFinished(w.pod.Namespace)
 	case decide.EssentialContainerDied:
 		w.Metrics.PodRebuilt(w.pod.Namespace)
+	case decide.StartedInOrder, decide.StartedUnordered:
+		w.Metrics.StartWaited(e.Took, e.Reason == decide.StartedInOrder)
+	case decide.SidecarUpgraded:
+		w.Metrics.Upgraded(e.Took)
 	}
 	if spec, ok := w.Cache.Spec(w.uid); ok && e.Publish {
 		w.PodEvent(spec, kube.Event{Warning: e.Warning, Reason: string(e.Reason), Message: e.Message})

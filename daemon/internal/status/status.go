@@ -40,6 +40,7 @@ func (r *Reporter) Known() control.Status {
 	s := control.Status{
 		Version: r.Version, Node: facts.NodeName(f), Mode: facts.Mode(f), PausedBy: facts.PausedBy(f), InPod: f.InPod,
 		NodeShutdown: health.NodeShutdown(f), PodDeletion: health.PodDeletion(f), OOMScores: health.OOMScores(f), Jobs: health.Jobs(f),
+		OrderedStart: health.OrderedStart(f), SidecarUpgrade: health.SidecarUpgrade(f),
 		Lock:         control.Lock{Held: f.Lock.Held, GrantedSeconds: f.Lock.Delay.Seconds(), NeededSeconds: f.Config.Node.Grace.Seconds()},
 		Pods:         r.countPods(rules, states),
 		ShuttingDown: rules.Underway != "", Problems: problems(f, states),

@@ -72,12 +72,15 @@ func (a *API) SetLag(lag time.Duration) { a.edit(func() { a.lag = lag }) }
 // RefuseEviction gives a pod a disruption budget that is used up.
 func (a *API) RefuseEviction(uid string) { a.edit(func() { a.refused[uid] = true }) }
 
-// Edit changes a pod's spec.
+// Edit changes the spec of a pod that exists.
 func (a *API) Edit(uid string, edit func(*shutdown.Pod)) {
-	spec := a.spec(uid)
-	spec.Containers = slices.Clone(spec.Containers)
-	edit(&spec)
-	a.set(spec)
+	a.edit(func() {
+		if spec, ok := a.specs[uid]; ok {
+			spec.Containers = slices.Clone(spec.Containers)
+			edit(&spec)
+			a.specs[uid], a.dirty[uid] = spec, true
+		}
+	})
 }
 
 // Writes lists what the daemon has written, such as "evict web" or "event web BadAnnotation".

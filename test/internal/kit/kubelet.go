@@ -1,6 +1,7 @@
 package kit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -142,11 +143,24 @@ func (k *Kubelet) terminate(ctx context.Context, uid string, kill *kill) {
 	}
 }
 
-func (k *Kubelet) running(ctx context.Context, uid string) (map[string]string, error) {
+// instances lists a pod's instances, oldest first.
+func (k *Kubelet) instances(ctx context.Context, uid string) ([]*runtimeapi.Container, error) {
 	list, err := k.CRI.ListContainers(ctx, &runtimeapi.ListContainersRequest{})
+	all := slices.DeleteFunc(list.GetContainers(), func(c *runtimeapi.Container) bool { return c.GetLabels()[uidLabel] != uid })
+	slices.SortFunc(all, func(a, b *runtimeapi.Container) int { return cmp.Compare(a.GetCreatedAt(), b.GetCreatedAt()) })
+	return all, err
+}
+
+func runs(c *runtimeapi.Container) bool {
+	return c.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING
+}
+
+// running returns each container's newest running instance.
+func (k *Kubelet) running(ctx context.Context, uid string) (map[string]string, error) {
+	all, err := k.instances(ctx, uid)
 	ids := map[string]string{}
-	for _, c := range list.GetContainers() {
-		if c.GetLabels()[uidLabel] == uid && c.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING {
+	for _, c := range all {
+		if runs(c) {
 			ids[c.GetMetadata().GetName()] = c.GetId()
 		}
 	}
@@ -160,12 +174,19 @@ func (k *Kubelet) killPod(ctx context.Context, uid string, grace time.Duration) 
 	}
 	defer release()
 	spec := k.api.spec(uid)
-	ids, err := k.running(ctx, uid)
+	instances, err := k.instances(ctx, uid)
 	sandboxes, sandboxErr := k.CRI.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
 	if err := errors.Join(err, sandboxErr); err != nil {
 		return err
 	}
-	containers := slices.DeleteFunc(slices.Clone(spec.Containers), func(c shutdown.Container) bool { return ids[c.Name] == "" })
+	var containers []shutdown.Container
+	for _, c := range spec.Containers {
+		for _, instance := range instances {
+			if c.ID = instance.GetId(); runs(instance) && instance.GetMetadata().GetName() == c.Name {
+				containers = append(containers, c)
+			}
+		}
+	}
 	stopped, errs := make([]chan struct{}, len(containers)), make([]error, len(containers))
 	for i := range stopped {
 		stopped[i] = make(chan struct{})
@@ -180,7 +201,7 @@ func (k *Kubelet) killPod(ctx context.Context, uid string, grace time.Duration) 
 			}
 		}
 		all.Go(func() {
-			if errs[i] = k.killContainer(ctx, c, ids[c.Name], grace, before); errs[i] == nil {
+			if errs[i] = k.killContainer(ctx, c, c.ID, grace, before); errs[i] == nil {
 				close(stopped[i])
 			}
 		})

@@ -244,6 +244,8 @@ func Control[T any](n *Node, method, path string) (answer T, err error) {
 type socket struct {
 	mu       sync.Mutex
 	listener *bufconn.Listener // guarded by mu
+	// bypass, if set, takes the callers instead. It is guarded by mu.
+	bypass func(context.Context) (net.Conn, error)
 }
 
 func (s *socket) open() net.Listener {
@@ -262,8 +264,11 @@ func (s *socket) close() {
 func (s *socket) dial(ctx context.Context) (net.Conn, error) {
 	for {
 		s.mu.Lock()
-		l := s.listener
+		l, bypass := s.listener, s.bypass
 		s.mu.Unlock()
+		if bypass != nil {
+			return bypass(ctx)
+		}
 		if l != nil {
 			return l.DialContext(ctx)
 		}

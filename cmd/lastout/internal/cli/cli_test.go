@@ -65,6 +65,7 @@ func (d fakeDaemon) Status() control.Status {
 	return control.Status{
 		Version: "1.2.3", Node: "node-1", Mode: "enforce", Runtime: "containerd 2.4.2",
 		NodeShutdown: health.NodeShutdown(f), PodDeletion: health.PodDeletion(f), OOMScores: health.OOMScores(f), Jobs: health.Jobs(f),
+		OrderedStart: health.OrderedStart(f), SidecarUpgrade: health.SidecarUpgrade(f),
 		Lock: control.Lock{Held: true, GrantedSeconds: 300, NeededSeconds: 300}, Gate: control.Gate{State: control.GateOff},
 		Pods: control.Pods{Total: 2, ShutdownOnly: 1, NoSidecars: 1}, Problems: health.Problems(f),
 	}

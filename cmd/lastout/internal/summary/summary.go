@@ -43,6 +43,9 @@ type Workload struct {
 func ByWorkload(terminations []control.Termination) []Workload {
 	byName := map[[2]string]Workload{}
 	for _, t := range terminations {
+		if t.Trigger == shutdown.TriggerUpgrade {
+			continue // the pod ran on
+		}
 		key := [2]string{t.Namespace, cmp.Or(t.Workload, t.Name)}
 		w, known := byName[key]
 		if !known {

@@ -40,12 +40,22 @@ func podPlan(p control.PodPlan, style render.Style) string {
 			notes = append(notes, fmt.Sprintf("The %s preStop hook of %s runs at the start.", c.PreStop, c.Name))
 		}
 		notes = append(notes, drainNotes(c)...)
+		if c.Upgrade == shutdown.Overlap {
+			notes = append(notes, fmt.Sprintf("If the image of %s changes, the old instance runs until the new one is ready.", c.Name))
+		}
 		if c.Essential {
 			notes = append(notes, fmt.Sprintf("If %s dies, the whole pod restarts.", c.Name))
 		}
 	}
 	if p.Serves != "" {
 		notes = append(notes, "This pod serves volumes to others: it is "+p.Serves+".")
+	}
+	if len(p.StartOrder) > 1 {
+		groups := make([]string, len(p.StartOrder))
+		for i, names := range p.StartOrder {
+			groups[i] = strings.Join(names, ", ")
+		}
+		notes = append(notes, "It starts in order, which needs the gate: "+strings.Join(groups, " > ")+".")
 	}
 	if p.Ignored != "" {
 		notes = append(notes, "This pod is ignored: "+p.Ignored+".")

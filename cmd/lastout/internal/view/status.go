@@ -44,6 +44,8 @@ func Status(s control.Status, style render.Style) string {
 	feature("Pod deletion", s.PodDeletion)
 	feature("OOM scores", s.OOMScores)
 	feature("Jobs", s.Jobs)
+	feature("Ordered start", s.OrderedStart)
+	feature("Upgrades", s.SidecarUpgrade)
 	b.WriteString("\n")
 
 	fact := func(name, text string) { fmt.Fprintf(&b, "%-13s  %s", name, paragraph(15, text)) }

@@ -4,6 +4,7 @@
 //
 //	standin app                 a web server that finishes its requests on SIGTERM
 //	standin sidecar NAME ...    a proxy that records what tells it to drain
+//	standin warming NAME PORT D the same, with a readiness check that passes after the duration D
 package main
 
 import (
@@ -18,8 +19,11 @@ func main() {
 		err = app()
 	case len(args) >= 2 && args[0] == "sidecar":
 		err = sidecar(args[1])
+	case len(args) == 4 && args[0] == "warming":
+		go func() { log.Fatal(warm(args[1], args[2], args[3])) }()
+		err = sidecar(args[1])
 	default:
-		log.Fatal("usage: standin app | standin sidecar NAME [IGNORED...]")
+		log.Fatal("usage: standin app | standin sidecar NAME [IGNORED...] | standin warming NAME PORT DURATION")
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -41,6 +42,22 @@ func sidecar(name string) error {
 	}
 	record(name, "exit")
 	return nil
+}
+
+// warm serves a readiness check, and records "ready" when it first passes.
+func warm(name, port, duration string) error {
+	wait, err := time.ParseDuration(duration)
+	if err != nil {
+		return err
+	}
+	readyAt, passed := time.Now().Add(wait), sync.OnceFunc(func() { record(name, "ready") })
+	return http.ListenAndServe(":"+port, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if time.Now().Before(readyAt) {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		passed()
+	}))
 }
 
 // save writes the last data that the judge looks for. The record has no count of starts, which reads as attempt 0.

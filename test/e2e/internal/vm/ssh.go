@@ -107,3 +107,12 @@ func (m *Machine) Push(local, remote string) error {
 	}
 	return errors.Join(m.Write(remote, file, info.Mode()), file.Close())
 }
+
+// Listen opens a port on the node itself, whose connections this process accepts. It lasts for one boot.
+func (m *Machine) Listen(address string) (net.Listener, error) {
+	client, err := m.connect()
+	if err != nil {
+		return nil, err
+	}
+	return client.Listen("tcp", address)
+}

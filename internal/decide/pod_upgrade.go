@@ -1,0 +1,246 @@
+package decide
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lastout/lastout/shutdown"
+)
+
+// On an image change the kubelet stops a container, and only then pulls, creates and
+// starts the next instance. It does not check that the stop happened, and it judges only
+// the newest instance. So the gate answers a sidecar's hook and stop itself and keeps the
+// instance running. It is retired, by a termination of its own, when the new one is about
+// to start or is ready.
+
+// proves is how long a new instance runs before the old one goes, even if its probe has
+// passed: the two share their ports, so the old one may have answered the probe.
+const proves = 5 * time.Second
+
+// Kept is an instance that the kubelet takes for stopped.
+type Kept struct {
+	ID string `json:"id"`
+	// Asked counts the kubelet's stops. It asks again in each sync while its pull fails.
+	Asked int `json:"asked,omitempty"`
+}
+
+// CheckAlive runs a kept instance's liveness probe.
+type CheckAlive struct {
+	Sandbox, ID string
+	Probe       shutdown.Probe
+}
+
+// AliveChecked is the result of [CheckAlive].
+type AliveChecked struct {
+	ID    string
+	Alive bool
+}
+
+func (CheckAlive) effect()  {}
+func (AliveChecked) input() {}
+
+// upgrade is the kubelet's call that an upgrade has in hand. The kubelet makes one at a time.
+type upgrade struct {
+	held      *heldCall
+	container string
+	// dead is set once the kept instance has failed its probe.
+	dead bool
+	// starting is the forwarded start of the new instance, and goneAt when the old one went.
+	starting CallID
+	goneAt   time.Time
+}
+
+// keepInstance takes the hook or the stop of a sidecar whose image has changed.
+func (p *Pod) keepInstance(in Call) bool {
+	c, _ := p.container(in.Target)
+	m, _ := p.plan.Member(c.Name)
+	kept, isKept := p.record.Kept[c.Name]
+	switch {
+	case m.Upgrade == "" || m.ID != in.Target || !c.Outdated() || !c.InScope() || !p.rules.Upgrade.Enforced:
+		return false
+	case p.ending() || p.rules.Underway != "" || len(p.calls) > 0:
+		return false
+	case isKept && kept.ID != c.ID: // it is the new instance of an overlap, and there are never three
+		return false
+	case in.Kind == CallExec && !isPreStop(m, in), in.Kind == CallStop && in.Timeout <= 0, p.upgrade.held != nil:
+		return false
+	}
+	if !isKept || in.Kind == CallStop {
+		kept.ID = c.ID
+		if in.Kind == CallStop {
+			kept.Asked++
+		}
+		p.keep(c.Name, kept)
+	}
+	if in.Kind == CallStop && kept.Asked == 2 {
+		p.notify(SidecarKept, "The new image of sidecar "+c.Name+" has not started, so the old one keeps running. Correct the image, or set it back")
+	}
+	if in.Kind == CallExec || kept.Asked < 2 || c.Liveness == nil {
+		p.do(Reply{Call: in.ID})
+		return true
+	}
+	// The call for a failed probe looks the same.
+	p.upgrade = upgrade{held: p.hold(in, never), container: c.Name}
+	p.do(CheckAlive{p.pod.SandboxID, c.ID, *c.Liveness})
+	return true
+}
+
+func (p *Pod) keep(container string, kept Kept) {
+	p.instance(kept.ID).wasKept = true
+	kept.Asked = min(kept.Asked, 3) // later stops change nothing, and need no save
+	if p.record.Kept[container] != kept {
+		p.editRecord().Kept[container] = kept
+	}
+}
+
+// keepAgain is for an image that was set back too late, with the new one already pulled.
+func (p *Pod) keepAgain(container string) {
+	c, _ := p.pod.Container(container)
+	if _, isKept := p.record.Kept[container]; !isKept && c.State == shutdown.Running && p.instance(c.ID).wasKept && !p.instance(c.ID).spent {
+		p.keep(container, Kept{ID: c.ID})
+		p.instance(c.ID).succeeded = true
+	}
+}
+
+func (p *Pod) aliveChecked(in AliveChecked) {
+	u := &p.upgrade
+	switch {
+	case u.held == nil || u.held.Target != in.ID:
+	case in.Alive:
+		p.do(Reply{Call: u.held.ID})
+		u.held = nil
+	default:
+		u.dead = true
+	}
+}
+
+// holdStart takes the start of an instance that has to wait for the old one's exit.
+func (p *Pod) holdStart(in Call) bool {
+	for name := range p.record.Kept {
+		c, _ := p.pod.Container(name)
+		if (c.ID == in.Target || p.recipes[name].ID == in.Target) && !p.overlaps(name) && p.upgrade.held == nil {
+			p.upgrade = upgrade{held: p.hold(in, never), container: name}
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Pod) overlaps(container string) bool {
+	m, _ := p.plan.Member(container)
+	return m.Upgrade == shutdown.Overlap && p.rules.Upgrade.On
+}
+
+func (p *Pod) retiring() bool { return p.stop != nil && p.stop.Trigger == shutdown.TriggerUpgrade }
+
+// reviewKept retires the kept instances whose time has come, and forgets those that
+// have gone. It does so in any mode, since the kubelet knows nothing of them.
+func (p *Pod) reviewKept() {
+	if p.pod.UID == "" {
+		return // a restarted daemon has yet to hear from the runtime
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.record.Kept)) {
+		id := p.record.Kept[name].ID
+		old, _ := p.container(id)
+		newest, _ := p.pod.Container(name)
+		switch {
+		case p.retiring() && p.stop.isLive(id):
+		case old.State != shutdown.Running || p.instance(id).spent:
+			delete(p.editRecord().Kept, name)
+			if p.overlaps(name) && newest.ID != id && newest.State == shutdown.Running && !p.announced() && p.rules.Underway == "" {
+				p.tellOfGap(name, 0)
+			}
+		case p.ending() || p.retiring():
+		case p.dueToGo(name, id, newest):
+			p.retire(name, id)
+		case newest.ID == id && !newest.Outdated() && !p.instance(id).succeeded:
+			delete(p.editRecord().Kept, name) // the image was set back
+		}
+	}
+	p.reviewUpgradeCall()
+}
+
+// reviewUpgradeCall answers the held call, if it has nothing left to wait for.
+func (p *Pod) reviewUpgradeCall() {
+	u := &p.upgrade
+	call := u.held
+	switch _, isKept := p.record.Kept[u.container]; {
+	case call == nil:
+		return
+	case !isKept || p.reached(call.until):
+		if call.Kind == CallStart {
+			u.starting, u.goneAt = call.ID, p.now
+		}
+		p.do(Forward{Call: call.ID})
+	case p.retiring() || !p.ending():
+		return
+	// The old instance serves the apps to their end. The kubelet turns to that once it has its answer.
+	case call.Kind == CallStart:
+		p.do(Reply{call.ID, podIsStopping})
+	default:
+		p.do(Reply{Call: call.ID})
+	}
+	u.held = nil
+}
+
+// ending reports whether the whole pod is known to be stopping.
+func (p *Pod) ending() bool { return p.announced() || p.stop != nil && !p.stop.Guess && !p.retiring() }
+
+// dueToGo reports whether a kept instance has done its part.
+func (p *Pod) dueToGo(name, id string, newest shutdown.Container) bool {
+	u := p.upgrade
+	switch {
+	case u.held != nil && u.container == name:
+		return u.held.Kind == CallStart || u.dead
+	case newest.ID == id || newest.State == shutdown.Created:
+		return false
+	case !p.overlaps(name):
+		return true // the new one's start passed the machine by
+	}
+	return newest.Ready() && !newest.StartedAt.IsZero() && p.reached(newest.StartedAt.Add(proves-p.toWall)) && p.surelyRuns(newest.ID, time.Second)
+}
+
+// retire stops one instance as the kubelet would have: hook, signal and kill.
+func (p *Pod) retire(name, id string) {
+	m, _ := p.plan.Member(name)
+	plan := p.plan
+	plan.Reserve, plan.Overtime = shutdown.Reserve{}, 0
+	plan.Members = []shutdown.Member{{Name: shutdown.OutgoingName(name), ID: id, Role: shutdown.Sidecar, Reason: m.Reason, PreStop: m.PreStop}}
+	p.begin(shutdown.Begin(plan, shutdown.TriggerUpgrade, shutdown.Lastout, p.now))
+}
+
+// widenRetirement turns the stop of an old instance into that of its whole pod.
+func (p *Pod) widenRetirement(trigger shutdown.Trigger, driver shutdown.Driver) {
+	if !p.retiring() {
+		return
+	}
+	t, old := p.stop, p.stop.Plan.Members[0]
+	t.Plan, t.Plan.Members = p.plan, slices.Clone(p.plan.Members)
+	for i, m := range t.Plan.Members {
+		if m.ID == old.ID {
+			t.Plan.Members[i].Name = old.Name // its events go by that name
+		}
+	}
+	t.Driver, t.Start, t.Deadline = driver, p.now, p.now.Add(max(p.plan.Grace, time.Second))
+	t.Join(p.now, trigger)
+}
+
+func (p *Pod) upgradeCallEnded(in CallEnded) {
+	switch u := &p.upgrade; {
+	case u.held != nil && u.held.ID == in.Call:
+		u.held = nil
+	case u.starting == in.Call:
+		if u.starting = 0; in.Err == nil {
+			p.tellOfGap(u.container, p.now.Sub(u.goneAt))
+		}
+	}
+}
+
+func (p *Pod) tellOfGap(container string, gap time.Duration) {
+	if p.retiring() {
+		p.stop.UpgradeGap = &gap
+	}
+	p.notifyTimed(SidecarUpgraded, fmt.Sprintf("Sidecar %s runs its new image, after a gap of %s", container, gap.Round(10*time.Millisecond)), gap)
+}

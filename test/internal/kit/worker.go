@@ -1,0 +1,180 @@
+package kit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/lastout/lastout/internal/fakeruntime"
+	"github.com/lastout/lastout/shutdown"
+)
+
+const (
+	// PullTakes is how long the first pull of an image lasts.
+	PullTakes = 10 * time.Second
+	// MissingImage cannot be pulled.
+	MissingImage = "missing"
+	// WarmUp is the time from an instance's start until its readiness probe passes.
+	WarmUp = 8 * time.Second
+
+	relistEvery = 500 * time.Millisecond
+	// syncBackOff is the pause after a sync that failed, and before a crashed container starts again.
+	syncBackOff = 10 * time.Second
+)
+
+// worker is the kubelet's worker for one pod, with its prober.
+type worker struct {
+	*Node
+	pod    Pod
+	pulled map[string]bool
+	// exitedAt is when each instance was first listed as exited.
+	exitedAt map[string]time.Time
+
+	mu sync.Mutex // guards the rest
+	// published are the instances that the last sync began with. Only they are probed.
+	published map[string]*runtimeapi.Container
+	unhealthy map[string]bool
+}
+
+// Manage runs a scheduled pod as a real kubelet does, until ctx ends. It syncs when the
+// spec, an instance or a probe's result has changed, and some time after an error.
+func (n *Node) Manage(ctx context.Context, p Pod) {
+	w := &worker{Node: n, pod: p.withDefaults(), pulled: map[string]bool{}, exitedAt: map[string]time.Time{}, unhealthy: map[string]bool{}}
+	var prober sync.WaitGroup
+	defer prober.Wait()
+	prober.Go(func() {
+		for sleep(ctx, time.Second) {
+			w.probe(n.Kubelet.context())
+		}
+	})
+	var synced string
+	var retryAt time.Time
+	for ; ctx.Err() == nil; sleep(ctx, relistEvery) {
+		life := n.Kubelet.context()
+		newest, err := w.newest(life)
+		if err != nil {
+			continue
+		}
+		if state := w.describe(life, newest); state != synced || !retryAt.IsZero() && !time.Now().Before(retryAt) {
+			synced, retryAt = state, time.Time{}
+			if w.sync(life, newest) != nil {
+				retryAt = time.Now().Add(syncBackOff)
+			}
+		}
+	}
+}
+
+func (w *worker) newest(ctx context.Context) (map[string]*runtimeapi.Container, error) {
+	all, err := w.Kubelet.instances(ctx, w.pod.UID)
+	newest := map[string]*runtimeapi.Container{}
+	for _, c := range all {
+		newest[c.GetMetadata().GetName()] = c
+		if c.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED && w.exitedAt[c.GetId()].IsZero() {
+			w.exitedAt[c.GetId()] = time.Now()
+		}
+	}
+	return newest, err
+}
+
+// describe words all that sets off a sync when it changes, a new kubelet included.
+func (w *worker) describe(life context.Context, newest map[string]*runtimeapi.Container) string {
+	state := fmt.Sprintf("%p %d", life, len(w.exitedAt))
+	for _, c := range w.API.spec(w.pod.UID).Containers {
+		id := newest[c.Name].GetId()
+		state += fmt.Sprint(c.ImageName, id, newest[c.Name].GetState(), w.failsProbe(id))
+	}
+	return state
+}
+
+func (w *worker) failsProbe(id string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.unhealthy[id]
+}
+
+// sync stops what has to restart, and then starts what does not run. An error in a
+// start does not keep it from the next one, and it never checks that a stop had effect.
+func (w *worker) sync(ctx context.Context, newest map[string]*runtimeapi.Container) error {
+	k, uid := w.Kubelet, w.pod.UID
+	release, err := k.occupy(ctx, uid)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if k.terminating(uid) || !w.API.Has(uid) {
+		return nil
+	}
+	w.mu.Lock()
+	w.published = newest
+	w.mu.Unlock()
+	if err := k.ensureSandbox(ctx, w.Runtime.Expect(w.pod.Pod)); err != nil {
+		return err
+	}
+	spec := w.API.spec(uid)
+	var toStart []shutdown.Container
+	for _, c := range spec.Containers {
+		in := newest[c.Name]
+		if runs(in) && imageOf(in) == c.ImageName && !w.failsProbe(in.GetId()) {
+			continue
+		}
+		if toStart = append(toStart, c); runs(in) {
+			if err := k.killContainer(ctx, c, in.GetId(), spec.Grace, nil); err != nil {
+				return err
+			}
+		}
+	}
+	var errs []error
+	for _, c := range toStart {
+		errs = append(errs, w.start(ctx, c, newest[c.Name]))
+	}
+	return errors.Join(errs...)
+}
+
+func imageOf(c *runtimeapi.Container) string { return c.GetImage().GetUserSpecifiedImage() }
+
+func (w *worker) start(ctx context.Context, c shutdown.Container, last *runtimeapi.Container) error {
+	switch {
+	case imageOf(last) == c.ImageName && time.Since(w.exitedAt[last.GetId()]) < syncBackOff:
+		return errors.New("CrashLoopBackOff")
+	case c.ImageName == MissingImage, !w.pulled[c.ImageName] && !sleep(ctx, PullTakes):
+		return errors.New("ErrImagePull")
+	}
+	w.pulled[c.ImageName] = true
+	req := w.Runtime.CreateRequest(w.pod.UID, c.Name)
+	req.Config.Image.UserSpecifiedImage = c.ImageName
+	return w.Kubelet.Create(req)
+}
+
+func (w *worker) probe(ctx context.Context) {
+	w.mu.Lock()
+	published := w.published
+	w.mu.Unlock()
+	for _, c := range w.API.spec(w.pod.UID).Containers {
+		in := published[c.Name]
+		if !runs(in) || ctx.Err() != nil {
+			continue
+		}
+		reply, err := w.Kubelet.CRI.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: in.GetId(), Cmd: []string{fakeruntime.Liveness}, Timeout: 1})
+		w.mu.Lock()
+		w.unhealthy[in.GetId()] = w.unhealthy[in.GetId()] || c.Liveness != nil && reply.GetExitCode() != 0
+		w.mu.Unlock()
+		if err == nil && c.Probed && c.ReadyID != in.GetId() && w.warm(in.GetId()) {
+			w.API.Edit(w.pod.UID, func(spec *shutdown.Pod) {
+				if i := slices.IndexFunc(spec.Containers, func(s shutdown.Container) bool { return s.Name == c.Name }); i >= 0 {
+					spec.Containers[i].ReadyID = in.GetId()
+				}
+			})
+		}
+	}
+}
+
+func (w *worker) warm(id string) bool {
+	return slices.ContainsFunc(w.Runtime.Events(), func(e fakeruntime.Event) bool {
+		return e.ID == id && e.Kind == fakeruntime.Start && time.Since(e.At) >= WarmUp
+	})
+}
