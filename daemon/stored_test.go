@@ -32,6 +32,7 @@ func TestEverySampleIsReadWhole(t *testing.T) {
 		"v1-added/run/stop-":        copyAs[shutdown.Termination],
 		"v1-added/state/paused-by":  copyAs[bool],
 		"v1-added/state/totals":     copyAs[metrics.Totals],
+		"v1-added/state/node-":      copyAs[node.StoredReport],
 		"v1/run/specs":              copyAs[[]shutdown.Pod],
 		"v1/run/report-":            copyAs[history.Entry],
 		"v1/run/node-shutdown":      copyAs[decide.NodeRecord],
