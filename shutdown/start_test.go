@@ -49,7 +49,7 @@ func TestStartOrder(t *testing.T) {
 func TestWhatCannotOverlap(t *testing.T) {
 	for why, edit := range map[string]func(*Pod){
 		"":              func(*Pod) {},
-		"not a sidecar": func(p *Pod) { delete(p.Annotations, annotationSidecars) },
+		"not a sidecar": func(p *Pod) { p.Annotations = map[string]string{annotationApps: "proxy", annotationOverlap: "proxy"} },
 		"essential":     func(p *Pod) { p.Annotations[annotationEssential] = "proxy" },
 		"Always":        func(p *Pod) { p.RestartPolicy = RestartOnFailure },
 		"static":        func(p *Pod) { p.Static = true },
