@@ -115,6 +115,9 @@ func (f finding) killedForReserve() bool {
 	taken := f.pod.mostReserve()
 	if m.stock.termAll < m.stock.term {
 		taken += m.hookTakes()
+		if f.pod.ours.struck(f.pod.cause, m.ours.term, kubeletRestart) {
+			taken += m.pause() // a restarted kubelet begins it again
+		}
 	}
 	return m.ours.told(m.container)+m.Drain <= m.ours.kill+taken+tick
 }
