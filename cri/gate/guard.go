@@ -26,9 +26,18 @@ type outcome struct {
 	body  []byte
 	err   error
 	fault error
+	// overtaken says that the call went on before the interceptor had forwarded it.
+	overtaken bool
 }
 
 func (*outcome) Error() string { return errCallOver.Error() }
+
+// Overtaken reports whether the gate stopped waiting for the interceptor that has this
+// context, and sent its call to the runtime as it came. The interceptor gets no reply.
+func Overtaken(ctx context.Context) bool {
+	v, ok := errors.AsType[*outcome](context.Cause(ctx))
+	return ok && v.overtaken
+}
 
 // guard supervises one intercepted call. The first of the interceptor's
 // return, its failure and the caller's leaving settles the call.
@@ -174,7 +183,7 @@ func (gd *guard) expire() {
 	defer gd.mu.Unlock()
 	// The timer may have fired just as Hold or Forward took the lock.
 	if !gd.forwarding() && !time.Now().Before(gd.deadline) {
-		gd.fail(errStuck)
+		gd.settle(&outcome{fault: errStuck, overtaken: !gd.sent})
 	}
 }
 

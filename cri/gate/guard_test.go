@@ -151,3 +151,33 @@ func TestEditedResponse(t *testing.T) {
 		})
 	}
 }
+
+func TestOvertaken(t *testing.T) {
+	for name, tt := range map[string]struct {
+		first func(*stopCall)
+		want  bool
+	}{
+		"stuck before Forward": {func(*stopCall) {}, true},
+		"stuck after Forward":  {func(c *stopCall) { _, _ = c.Forward(c.Request) }, false},
+		"the caller leaves":    {func(c *stopCall) { c.Hold(time.Hour) }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				got := make(chan bool, 1)
+				stuck := func(ctx context.Context, c *stopCall) (*stopResponse, error) {
+					tt.first(c)
+					<-ctx.Done()
+					got <- Overtaken(ctx)
+					return nil, ctx.Err()
+				}
+				r := newRig(t, Options{Interceptors: Interceptors{StopContainer: stuck}}, echo(time.Second))
+				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+				defer cancel()
+				_, _ = r.invoke(ctx, stopMethod, oddRequest)
+				if got := <-got; got != tt.want {
+					t.Errorf("got %t, want %t", got, tt.want)
+				}
+			})
+		})
+	}
+}

@@ -33,6 +33,8 @@ type Resumed struct {
 type CallEnded struct {
 	Call CallID
 	Result
+	// Overtaken says instead that the machine was too slow, and the call has gone on to the runtime.
+	Overtaken bool
 }
 
 // Result is how a call to the runtime ended.

@@ -228,6 +228,8 @@ func (p *Pod) callEnded(in CallEnded) {
 	p.calls = slices.Delete(p.calls, i, i+1)
 	forwarded := !c.forwarded.IsZero()
 	switch {
+	case c.Kind == CallStop && in.Overtaken:
+		p.stopOvertook(c)
 	case c.Kind == CallStop && in.Err == nil:
 		p.exited(c.Target)
 	case c.Kind == CallStop || c.Kind == CallExec && in.Lost:

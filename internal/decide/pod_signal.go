@@ -109,6 +109,25 @@ func (p *Pod) entrust(id string) {
 	p.do(Stop{id, timeout})
 }
 
+// stopOvertook follows a stop that the gate let through unchecked, as it does on a
+// starved node. The runtime now sends the signal, so the kernel must not. A call of
+// lastout's own adds no second one, and shows if the runtime fails.
+func (p *Pod) stopOvertook(c *call) {
+	t := p.stop
+	for _, live := range t.Live() {
+		if live.ID != c.Target || t.Deliveries[live.ID].Direct {
+			continue
+		}
+		if !live.Signalled {
+			t.Pass(p.now, c.asked)
+		}
+		if t.Driver != shutdown.Observer {
+			p.excuse(live.ID)
+			p.entrust(live.ID)
+		}
+	}
+}
+
 // timeLeft is the timeout with which the runtime kills an instance when lastout would.
 func (p *Pod) timeLeft(id string) time.Duration {
 	left := p.stop.KillTime(p.now, id).Sub(p.now)

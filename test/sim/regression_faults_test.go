@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/lastout/lastout/daemon"
 	fake "github.com/lastout/lastout/internal/fakeruntime"
 )
 
@@ -42,5 +44,29 @@ func TestWhenEventsMeet(t *testing.T) {
 			with(func(sc *scenario, p *pod) { p.at, p.quitsAfter, sc.reportDelay = s, 6*s, 700*ms }),
 	} {
 		t.Run(name, func(t *testing.T) { simulate(t, sc) })
+	}
+}
+
+// The gate does not wait for a daemon that gets no CPU. That costs the order, and must cost nothing else.
+func TestAStarvedDaemonRepeatsNoSignal(t *testing.T) {
+	sc := onePod(deletion, staysOn, nil, drains("app", 4*s), drains("proxy", 6*s))
+	sc.pods[0].at = 2 * s
+	sc.sabotage = func(_ *testing.T, parts *daemon.Parts) {
+		uptime, from, to := parts.Uptime, time.Now().Add(4*s), time.Now().Add(8*s)
+		parts.Uptime = func() time.Duration {
+			if time.Now().After(from) {
+				time.Sleep(time.Until(to))
+			}
+			return uptime()
+		}
+	}
+	rec := play(t, sc, withLastout)
+	if !strings.Contains(rec.log, "letting a call through unchecked") {
+		t.Fatalf("the gate waited, so the test shows nothing:\n%s", rec.log)
+	}
+	for _, c := range sc.pods[0].containers() {
+		if l := rec.pod("web").first(c); l.terms != 1 || l.killed() {
+			t.Errorf("%s had %d signals (killed: %t):\n%s", c.Name, l.terms, l.killed(), rec.timeline())
+		}
 	}
 }

@@ -62,7 +62,7 @@ func (i interceptor) ask(ctx context.Context, uid string, call decide.Call, hold
 			err = refuse(answer.Refusal)
 		}
 	}
-	i.Tell(uid, decide.CallEnded{Call: id, Result: pods.Result(err)})
+	i.Tell(uid, decide.CallEnded{Call: id, Result: pods.Result(err), Overtaken: gate.Overtaken(ctx)})
 	return err
 }
 
