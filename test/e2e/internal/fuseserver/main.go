@@ -82,11 +82,11 @@ func (s server) mount(point string) (*fuse.Server, error) {
 	return fuse.NewServer(s, point, &fuse.MountOptions{DirectMountStrict: true, AllowOther: true, Name: "e2e"})
 }
 
-func (s server) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+func (s server) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte) (uint32, fuse.Status) {
 	for unix.Access(filepath.Join(s.dir, "hang"), unix.F_OK) == nil {
 		time.Sleep(time.Second)
 	}
-	return s.RawFileSystem.Write(cancel, in, data)
+	return s.RawFileSystem.Writev(cancel, in, data)
 }
 
 func (s server) Release(cancel <-chan struct{}, in *fuse.ReleaseIn) {
