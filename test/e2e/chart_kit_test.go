@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/lastout/lastout/test/e2e/internal/vm"
 )
 
 const chartNamespace = "kube-system"
@@ -63,9 +61,7 @@ func (e env) helmUninstall() {
 		left := e.kubectl("-n", chartNamespace, "get", "leases,jobs", "-o", "name")
 		return unless(!strings.Contains(left, "lastout"), "there are: %s", left)
 	})
-	if status := e.kubectl("get", "node", vm.NodeName, "-o", `jsonpath={.status.conditions[?(@.type=="LastoutEnforcing")].status}`); status == "True" {
-		e.Error("the node still claims that lastout is enforcing")
-	}
+	e.waitCondition("Stopped")
 }
 
 // says returns a check that a pod's own condition has this reason, and this text in its message.

@@ -24,7 +24,16 @@ func TestChartInPod(t *testing.T) {
 	e.waitEnforced()
 	e.run("metrics", env.wantMetrics)
 	e.run("the token acts on its own node only", func(e env) { wantConfined(e, agent) })
-	e.wantProtected("mesh")
+	e.run("the condition follows the label", env.wantPauseByLabel)
+	e.run("a controller's event passes the policy", func(e env) {
+		since := time.Now().Add(-time.Minute) // the node's clock may lag
+		e.waitRunning(e.deployment(e.pod("deaf").with("app", "ignore").grace(3)))
+		e.kubectl("scale", "deployment", "deaf", "--replicas=0")
+		if event := e.awaitEvent(e.ns, "BadTermination", "deaf-", "exit code 137", since); event.InvolvedObject.Kind != "ReplicaSet" {
+			e.Errorf("the event is about %+v", event.InvolvedObject)
+		}
+	})
+	e.run("a reboot", func(e env) { e.wantProtected("mesh") })
 
 	e.run("a package that comes later stands by", func(e env) {
 		e.sh("dpkg -i " + debPath)
@@ -140,6 +149,7 @@ func TestChartGate(t *testing.T) {
 	e.waitEnforced()
 	kubelet, daemon := e.kubeletPID(), e.daemonPID()
 	e.run("metrics", env.wantMetrics)
+	e.run("the condition follows the label", env.wantPauseByLabel)
 	e.bare(e.mesh("delete", "drain=4"))
 	e.bare(e.mesh("drain", "hold").grace(600))
 	e.run("deleting the chart's pod restarts nothing", func(e env) {
@@ -173,7 +183,7 @@ func TestChartGate(t *testing.T) {
 		e.wantDrained("drain/app", "drain/istio-proxy")
 		e.wantSame("the kubelet", kubelet, e.kubeletPID())
 	})
-	e.wantProtected("mesh")
+	e.run("a reboot", func(e env) { e.wantProtected("mesh") })
 	e.run("uninstall leaves a stock node", func(e env) {
 		e.eventually("the chart's pod to be back", func() error {
 			_, err := e.node.Run("sleep 1; curl -fsS http://127.0.0.1:9754/readyz")

@@ -3,38 +3,40 @@
 package e2e
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/lastout/lastout/test/e2e/internal/vm"
 )
 
-// TestFleet goes from a trial to a power-off as a platform team would. On the node it
+// TestFleet goes from a trial to three reboots as a platform team would. On the node it
 // does only what configuration management does: it places files, installs and reloads.
-// It learns everything through kubectl, and from the journal as a log shipper exports it.
+// It learns everything through kubectl, from Prometheus, and from the journal as a log shipper exports it.
 func TestFleet(t *testing.T) {
 	long(t)
 	e := setupOn(t, site{stock: true})
 	began := time.Now().Add(-time.Minute) // the node's clock may lag
 	e.sh("mkdir -p /etc/lastout/config.d")
-	e.write(configPath, "mode: observe\n")
+	e.write(configPath, "mode: observe\nmetrics: {workloadLabel: true}\n")
 	e.install(debUnderTest(t))
-	t.Cleanup(func() { shared.crowded = true }) // the next test must not get this config
-	e.wantEnforcing("False", "Observe")
+	t.Cleanup(func() { e.must(e.node.StopPrometheus()) })
+	e.must(e.node.StartPrometheus(rulesPath))
+	e.waitCondition("ObserveMode")
 
 	web := e.deployment(e.mesh("web", "drain=5 code=3"))
 	shell := e.deployment(e.pod("shell").with("app", "", script("PROBE; exit")).grace(4))
 	queue := e.statefulSet(e.pod("queue").with("app", "ignore").istio("").grace(6))
-	e.waitRunning(web, shell, queue)
+	deaf := e.deployment(e.pod("deaf").with("app", "ignore").grace(4))
+	e.waitRunning(web, shell, queue, deaf)
 
 	e.run("observe mode's findings leave the node", func(e env) {
-		e.delete(e.onlyPod("web").Name, e.onlyPod("shell").Name)
+		e.kubectl("scale", "deployment", "web", "shell", "--replicas=0")
 		early := e.awaitEvent(e.ns, "BadTermination", "web-", "the sidecar container istio-proxy was gone", began)
 		e.awaitEvent(e.ns, "BadTermination", "shell-", "exit code 137: its first process ignores its stop signal", began)
 		if described := e.kubectl("describe", "replicaset", early.InvolvedObject.Name); !strings.Contains(described, "BadTermination") {
@@ -59,7 +61,7 @@ func TestFleet(t *testing.T) {
 	e.run("a live workload can be planned", func(e env) {
 		for _, what := range [][]string{{"deployment", "web"}, {"pods", "-l", "app=queue"}} {
 			plan := e.onWorkstation(e.kubectl(append([]string{"get", "-o", "yaml"}, what...)...), "plan", "-f", "-")
-			if e.Log(plan); !strings.Contains(plan, "2      istio-proxy  sidecar") {
+			if e.Log(plan); !regexp.MustCompile(`2 +istio-proxy +sidecar`).MatchString(plan) {
 				e.Errorf("%v: the proxy does not come second", what)
 			}
 		}
@@ -67,40 +69,48 @@ func TestFleet(t *testing.T) {
 	e.run("a drop-in enforces", func(e env) {
 		e.write("/etc/lastout/config.d/50-enforce.yaml", "mode: enforce\n")
 		e.sh("systemctl reload lastout")
-		e.wantEnforcing("True", "")
+		e.waitCondition("Enforcing")
 	})
 	e.run("the label pauses", func(e env) {
 		e.kubectl("label", "node", vm.NodeName, "lastout/paused=true")
-		e.wantEnforcing("False", "Paused")
+		e.waitCondition("Paused")
 		e.kubectl("label", "node", vm.NodeName, "lastout/paused-")
-		e.wantEnforcing("True", "")
+		e.waitCondition("Enforcing")
 	})
-	e.run("a kill at a power-off is known while the node is off", func(e env) {
-		e.kubectl("delete", "deployment", "shell", "web", "--wait=false")
+
+	recorded := byLabel{}
+	for boot := range 3 {
 		e.powerOff("systemctl poweroff")
 		e.waitOff()
-		e.wantCount(1, "term", "queue/app")
-		e.wantCount(0, "exit", "queue/app")
-		event := e.awaitEvent(e.ns, "BadTermination", "queue", "Pod queue-0 (trigger node): the app container app was killed", began)
-		if event.InvolvedObject.Kind != "StatefulSet" || !strings.Contains(event.Message, "exit code 137") {
-			e.Errorf("the event is about %+v, and says %q", event.InvolvedObject, event.Message)
+		if boot == 0 {
+			e.run("a kill at a power-off is known while the node is off", func(e env) { e.wantKillKnown(began) })
 		}
-		e.awaitEvent("default", "OrderedShutdown", vm.NodeName, "1 had a container killed", began)
-	})
+		recorded.add(e.record())
+		e.waitCondition("NodeShutdown")
+		e.boot()
+		e.waitCondition("Enforcing")
+		e.run(fmt.Sprint("the counts after reboot ", boot+1), func(e env) { e.wantCounts(recorded) })
+		if boot < 2 {
+			e.waitRunning(queue, deaf)
+		}
+	}
+	e.run("the panels by workload", wantWorkloadsRanked)
+	e.run("no shutdown was shown half done", wantNoHalfShutdown)
+	e.run("every rule is evaluated", wantRulesHealthy)
+
+	e.purge()
+	e.sh("rm -r /etc/lastout /root/lastout.etc")
+	e.waitCondition("Stopped")
 }
 
-// wantEnforcing waits for the node's condition, with a reason that begins with this text.
-func (e env) wantEnforcing(status corev1.ConditionStatus, reason string) {
-	e.Helper()
-	began := time.Now()
-	e.eventually("LastoutEnforcing to be "+string(status), func() error {
-		var node corev1.Node
-		e.decode(e.kubectl("get", "node", vm.NodeName, "-o", "json"), &node)
-		return unless(slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == "LastoutEnforcing" && c.Status == status && strings.HasPrefix(c.Reason, reason)
-		}), "the conditions are %+v", node.Status.Conditions)
-	})
-	e.Logf("LastoutEnforcing was %s after %s", status, time.Since(began).Round(100*time.Millisecond))
+func (e env) wantKillKnown(since time.Time) {
+	e.wantCount(1, "term", "queue/app")
+	e.wantCount(0, "exit", "queue/app")
+	event := e.awaitEvent(e.ns, "BadTermination", "queue", "Pod queue-0 (trigger node): the app container app was killed", since)
+	if event.InvolvedObject.Kind != "StatefulSet" || !strings.Contains(event.Message, "exit code 137") {
+		e.Errorf("the event is about %+v, and says %q", event.InvolvedObject, event.Message)
+	}
+	e.awaitEvent("default", "OrderedShutdown", vm.NodeName, "2 had a container killed", since)
 }
 
 // onWorkstation runs the command line on this host, with no daemon and no config.

@@ -21,10 +21,6 @@ func TestInstallDeb(t *testing.T) {
 		e.purge()
 		e.wantStock("after")
 	})
-	e.must(e.node.Push(built(t, "bin/release/lastout_*_amd64.deb"), "/root/release.deb"))
-	e.wantConfigKept(packageCommands{
-		installRelease: "dpkg -i /root/release.deb", install: "dpkg -i " + debPath, remove: "dpkg --purge lastout",
-	})
 }
 
 func TestInstallRPM(t *testing.T) {
@@ -40,9 +36,28 @@ func TestInstallRPM(t *testing.T) {
 		shared.gate = gateOff
 		e.wantStock("after")
 	})
-	e.must(e.node.Push(built(t, "bin/release/lastout-*.x86_64.rpm"), "/root/release.rpm"))
-	e.wantConfigKept(packageCommands{
-		installRelease: "rpm --install --nodeps /root/release.rpm", install: "rpm --upgrade --nodeps /root/lastout.rpm", remove: "rpm --erase lastout",
+}
+
+func TestInstallUnattended(t *testing.T) {
+	long(t)
+	e := setupOn(t, site{stock: true})
+	e.stock = onlyStock // the test installs for itself
+	e.needProduct()
+	for to, from := range map[string]string{
+		debPath: debUnderTest(t), "/root/release.deb": built(t, "bin/release/lastout_*_amd64.deb"),
+		"/root/lastout.rpm": built(t, "dist/lastout-*.x86_64.rpm"), "/root/release.rpm": built(t, "bin/release/lastout-*.x86_64.rpm"),
+	} {
+		e.must(e.node.Push(from, to))
+	}
+	e.run("deb", func(e env) {
+		e.wantConfigKept(packageCommands{
+			installRelease: "dpkg -i /root/release.deb", install: "dpkg -i " + debPath, remove: "dpkg --purge lastout",
+		})
+	})
+	e.run("rpm", func(e env) {
+		e.wantConfigKept(packageCommands{
+			installRelease: "rpm --install --nodeps /root/release.rpm", install: "rpm --upgrade --nodeps /root/lastout.rpm", remove: "rpm --erase lastout",
+		})
 	})
 }
 

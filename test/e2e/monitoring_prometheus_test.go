@@ -119,29 +119,36 @@ func (e env) query(expr string) ([]string, error) {
 	return values, nil
 }
 
-func wantDashboardData(e env) {
-	var dashboard struct {
-		Panels []struct {
-			Type, Title string
-			Targets     []struct{ Expr string }
-		}
-	}
+type panel struct {
+	Type, Title string
+	Targets     []struct{ Expr string }
+}
+
+// panels returns the dashboard's, as Grafana would ask for the test's namespace and the last hour.
+func (e env) panels() []panel {
+	e.Helper()
+	var dashboard struct{ Panels []panel }
 	text, err := os.ReadFile(dashboardPath)
 	e.must(err)
-	e.decode(string(text), &dashboard)
+	expand := strings.NewReplacer("$__range", "1h", "$__rate_interval", "1m", "$instance", ".*", "$namespace", e.ns)
+	e.decode(expand.Replace(string(text)), &dashboard)
 	if len(dashboard.Panels) == 0 {
 		e.Fatal("the dashboard has no panels")
 	}
-	expand := strings.NewReplacer("$__range", "1h", "$__rate_interval", "1m", "$instance", ".*", "$namespace", e.ns)
+	return dashboard.Panels
+}
+
+func wantDashboardData(e env) {
+	panels := e.panels()
 	var drawn []string
 	// A scrape of a busy node can time out, and its series are then absent until the next.
 	e.within(time.Minute, "every panel to have data", func() error {
 		var errs []error
 		drawn = nil
-		for _, panel := range dashboard.Panels {
+		for _, panel := range panels {
 			var values []string
 			for _, target := range panel.Targets {
-				got, err := e.query(expand.Replace(target.Expr))
+				got, err := e.query(target.Expr)
 				values, errs = append(values, got...), append(errs, unless(err == nil, "%q: %s: %v", panel.Title, target.Expr, err))
 			}
 			if panel.Type != "row" {
