@@ -107,7 +107,18 @@ func (c *Client) SendStop(id string, reach Reach) (whole bool, err error) {
 // handler for its stop signal. The kernel drops such a signal to a container's PID 1.
 func (c *Client) LacksHandler(id string) bool {
 	k, p, sig, err := c.inSight(id)
+	if host, ok := k.(kernel); ok && err == nil && host.isTini(p) {
+		return false
+	}
 	return err == nil && sig != 0 && !k.Handles(p, sig)
+}
+
+// isTini goes by the name. tini takes its signals with sigtimedwait, during which its status shows
+// them as neither caught nor blocked, and only the right to trace it would show that call.
+func (k kernel) isTini(p Process) bool {
+	comm, _ := os.ReadFile(filepath.Join(k.proc, strconv.Itoa(p.PID), "comm")) // one that has gone has no name
+	name, _, _ := strings.Cut(strings.TrimSpace(string(comm)), "-")
+	return name == "tini" || string(comm) == "docker-init\n"
 }
 
 // Terminate sends SIGTERM to those of an instance's processes that its stop signal

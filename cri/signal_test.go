@@ -56,3 +56,16 @@ func TestAShellHasNoHandlerUntilItSetsATrap(t *testing.T) {
 		_ = cmd.Wait() // its read fails
 	}
 }
+
+func TestTiniIsKnownByItsName(t *testing.T) {
+	for name, want := range map[string]bool{"tini": true, "tini-static": true, "docker-init": true, "tinitus": false, "sh": false} {
+		k := kernel{proc: t.TempDir()}
+		dir := filepath.Join(k.proc, "7")
+		if err := errors.Join(os.Mkdir(dir, 0o755), os.WriteFile(filepath.Join(dir, "comm"), []byte(name+"\n"), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+		if got := k.isTini(Process{PID: 7}); got != want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
