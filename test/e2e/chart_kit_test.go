@@ -79,6 +79,15 @@ func (e env) turn() string {
 	return e.kubectl("-n", chartNamespace, "get", "lease", "lastout-turn-0", "-o", "jsonpath={.spec.holderIdentity}/{.metadata.annotations.lastout/failed-node}")
 }
 
+// wantTurnOver goes by the pod's own condition, since a kubelet that has just restarted calls a pod Ready before its first probe.
+func (e env) wantTurnOver() {
+	e.Helper()
+	e.waitAgent("to finish its turn", "", says("SetUp", ""))
+	if turn := e.turn(); turn != "/" {
+		e.Errorf("the turn is %q, want it given back, and no failure", turn)
+	}
+}
+
 func (e env) agents() []corev1.Pod {
 	e.Helper()
 	var list corev1.PodList

@@ -50,6 +50,7 @@ func TestChartInPod(t *testing.T) {
 		e.kubectl("label", "node", vm.NodeName, "canary=yes")
 		e.waitAgentLog(agent, "The gate is enabled")
 		e.waitStatus("the gate", func(s status) bool { return s.PodDeletion.Enforced && !s.has("in-pod", "") })
+		e.wantTurnOver()
 		e.kubectl("label", "node", vm.NodeName, "canary-")
 		e.waitStatus("the pod to take over", func(s status) bool { return s.NodeShutdown.Enforced && s.has("in-pod", "") })
 		e.wantDirect()
@@ -142,9 +143,7 @@ func TestChartGate(t *testing.T) {
 		agent = e.waitAgent("to be replaced", agent, ready)
 	}
 	replace(e)
-	if turn := e.turn(); turn != "/" {
-		t.Errorf("the turn is %q, want it given back and the failure cleared", turn)
-	}
+	e.wantTurnOver()
 	shared.gate = gateOn
 	e.waitEnforced()
 	kubelet, daemon := e.kubeletPID(), e.daemonPID()
