@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"net"
 	"strings"
@@ -53,6 +54,9 @@ type Client struct {
 	name    string
 	down    error
 	waiting []chan<- error // the callers of Refresh since the last list began
+	// print is that of the last list, and overheardAt is when another client's list last had it too.
+	print       fingerprint
+	overheardAt time.Time
 }
 
 var errNotAsked = errors.New("the container runtime has not answered yet")
@@ -84,7 +88,7 @@ func New(o Options) (*Client, error) {
 	}
 	return &Client{
 		conn: conn, runtime: runtimeapi.NewRuntimeServiceClient(conn), exits: o.Exits, log: o.Log,
-		poked: make(chan struct{}, 1), down: errNotAsked,
+		poked: make(chan struct{}, 1), down: errNotAsked, print: fingerprint{seed: maphash.MakeSeed()},
 	}, nil
 }
 

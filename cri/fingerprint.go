@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
@@ -79,6 +80,40 @@ func nextField(b []byte) (number protowire.Number, text []byte, integer uint64, 
 		return 0, nil, 0, length
 	}
 	return number, text, integer, tag + length
+}
+
+// overheardFor is how long another client's list stands in for a poll. The kubelet
+// pauses for a second between its lists.
+const overheardFor = pollInterval + pollInterval/4
+
+// Overhear takes a marshalled ListContainersResponse with every container, which
+// another client has just been sent. While those keep coming, the watcher does not poll.
+func (c *Client) Overhear(reply []byte) {
+	last, _ := c.lastPrint()
+	heard := fingerprint{seed: last.seed}
+	if heard.scan(reply) != nil || heard != last {
+		c.Poke()
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.overheardAt = time.Now()
+}
+
+// lastPrint returns the fingerprint of the last list, and whether an overheard one has just confirmed it.
+func (c *Client) lastPrint() (last fingerprint, confirmed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.print, time.Since(c.overheardAt) < overheardFor
+}
+
+func (c *Client) setPrint(containers []*runtimeapi.Container) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.print.sum, c.overheardAt = 0, time.Time{}
+	for _, container := range containers {
+		c.print.add([]byte(container.GetId()), uint64(container.GetState()))
+	}
 }
 
 // scanner is a gRPC codec that asks for every container and reduces the reply to

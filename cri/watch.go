@@ -3,7 +3,6 @@ package cri
 import (
 	"context"
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"reflect"
 	"slices"
@@ -59,7 +58,7 @@ func (c *Client) Refresh(ctx context.Context) error {
 // their maps and slices. A client runs one Watch at a time.
 func (c *Client) Watch(ctx context.Context, deliver func(changed []shutdown.Pod, gone []string)) {
 	w := &watcher{
-		client: c, deliver: deliver, print: fingerprint{seed: maphash.MakeSeed()},
+		client: c, deliver: deliver,
 		lacking: map[string]bool{}, fetching: map[string]bool{}, fetched: make(chan string, maxFetches),
 	}
 	defer w.fetches.Wait()
@@ -90,7 +89,6 @@ type watcher struct {
 	deliver func(changed []shutdown.Pod, gone []string)
 
 	scanner  scanner
-	print    fingerprint
 	listedAt time.Time               // zero if the last call failed
 	listed   map[string]shutdown.Pod // as the lists show them
 	sent     map[string]shutdown.Pod // as last delivered; nil before the first list
@@ -108,7 +106,11 @@ func (w *watcher) poll(ctx context.Context) {
 		w.refresh(ctx)
 		return
 	}
-	same, err := w.scanner.matches(ctx, w.client.conn, w.print)
+	last, same := w.client.lastPrint()
+	var err error
+	if !same {
+		same, err = w.scanner.matches(ctx, w.client.conn, last)
+	}
 	switch {
 	case err != nil:
 		w.fail(ctx, err)
@@ -165,10 +167,7 @@ func (w *watcher) list(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("list sandboxes: %w", err)
 	}
-	w.print.sum = 0
-	for _, container := range containers.GetContainers() {
-		w.print.add([]byte(container.GetId()), uint64(container.GetState()))
-	}
+	c.setPrint(containers.GetContainers())
 	c.known.track(sandboxes.GetItems(), containers.GetContainers())
 	w.listed, w.listedAt = podsOf(sandboxes.GetItems(), containers.GetContainers()), time.Now()
 	return nil

@@ -9,8 +9,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"google.golang.org/grpc/test/bufconn"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/lastout/lastout/cri"
+	"github.com/lastout/lastout/cri/gate"
 	"github.com/lastout/lastout/internal/fakeruntime"
 	"github.com/lastout/lastout/shutdown"
 )
@@ -163,4 +166,40 @@ func BenchmarkFirstSight(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*pods), "µs/pod")
 		})
 	}
+}
+
+func TestOverheardListsStandInForPolls(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, n *node) {
+		n.add("web", fakeruntime.Container{})
+		n.watch(t)
+		upstream, err := gate.Dial("runtime", n.runtime.Dial)
+		must(t, err)
+		defer func() { _ = upstream.Close() }()
+		g, socket := gate.New(gate.Options{Upstream: upstream, OnContainers: n.Overhear}), bufconn.Listen(1<<16)
+		defer g.Stop()
+		go func() { _ = g.Serve(socket) }()
+		conn, err := gate.Dial("gate", socket.DialContext)
+		must(t, err)
+		defer func() { _ = conn.Close() }()
+		// ownLists has the kubelet list for 10 s, and counts the client's lists meanwhile.
+		ownLists := func(filter *runtimeapi.ContainerFilter) int {
+			before := n.runtime.Calls("ListContainers")
+			for range 10 {
+				_, err := runtimeapi.NewRuntimeServiceClient(conn).ListContainers(t.Context(), &runtimeapi.ListContainersRequest{Filter: filter})
+				must(t, err)
+				pass(time.Second)
+			}
+			return n.runtime.Calls("ListContainers") - before - 10
+		}
+		if got := ownLists(&runtimeapi.ContainerFilter{}); got != 0 {
+			t.Errorf("%d polls beside the kubelet's lists", got)
+		}
+		n.add("new", fakeruntime.Container{})
+		if got := ownLists(nil); got > 2 || n.pod("new").UID == "" {
+			t.Errorf("a change took %d lists, and gave %+v", got, n.pod("new"))
+		}
+		if got := ownLists(&runtimeapi.ContainerFilter{Id: "one"}); got < 9 {
+			t.Errorf("only %d polls beside lists that leave containers out", got)
+		}
+	})
 }

@@ -140,7 +140,7 @@ func wire(p Parts, life *work.Group, runtime *cri.Client, gateOptions gate.Optio
 		History: history.Open(run, p.Log), Metrics: counts, Scores: scores, Capacity: capacity,
 		Rules: d.facts.Rules, ManifestChanged: d.facts.ManifestChanged, PodEvent: p.API.PodEvent, TellNode: d.node.Tell,
 	})
-	gateOptions.Interceptors = intercept.New(d.pods)
+	gateOptions.Interceptors, gateOptions.OnContainers = intercept.New(d.pods), runtime.Overhear
 	gateOptions.OnLatency, gateOptions.OnFault = counts.GateLatency, func(string) { counts.GateFault() }
 	d.gate = gate.New(gateOptions)
 	d.status.Facts, d.status.Executor, d.status.Node = d.facts, d.pods, d.node.Report

@@ -48,6 +48,9 @@ type Options struct {
 	// OnFault is told when the guard has let a call through, with the method's
 	// short name, such as "StopContainer". It must not block.
 	OnFault func(method string)
+	// OnContainers is lent each marshalled ListContainersResponse that lists every
+	// container. It must not block.
+	OnContainers func(reply []byte)
 	// IsKubelet is asked once per connection whether its peer is the kubelet.
 	// By default that is a Unix socket peer whose process is named "kubelet".
 	IsKubelet func(net.Conn) bool

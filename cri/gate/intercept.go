@@ -87,6 +87,9 @@ func (g *Gate) unaryHandlers() map[string]unaryHandler {
 			handlers["/"+service.ServiceName+"/"+m.MethodName] = g.forwardUnary
 		}
 	}
+	if g.opts.OnContainers != nil {
+		handlers[runtimeapi.RuntimeService_ListContainers_FullMethodName] = g.shareList
+	}
 	in := g.opts.Interceptors
 	handlers[runtimeapi.RuntimeService_RunPodSandbox_FullMethodName] = intercept(g, in.RunPodSandbox)
 	handlers[runtimeapi.RuntimeService_StopPodSandbox_FullMethodName] = intercept(g, in.StopPodSandbox)
