@@ -264,6 +264,8 @@ func (s *moment) oursToSignal(c *progress, turn turn, hookCut bool) bool {
 		return true
 	case (s.PowerOff || !s.Limit.IsZero()) && !s.now.Before(s.sc.horizon):
 		return true // the node cannot wait for the kubelet
+	case s.kubeletTends(c):
+		return false
 	case c.Tier > 0:
 		// The kubelet asks for a native sidecar only when the runtime has reported
 		// the other exits, which is late, and never once a call has failed.
@@ -297,5 +299,10 @@ func (s *moment) unasked(c *progress) bool {
 
 func (s *moment) revivable(c *progress) bool {
 	return c.Tier > 0 && c.gone() && c.signalled.IsZero() && !c.abandoned &&
-		c.restarts < maxRestarts && slices.Contains(s.Revivable, c.Name)
+		c.restarts < maxRestarts && slices.Contains(s.Revivable, c.Name) && !s.kubeletTends(c)
+}
+
+// kubeletTends reports whether the kubelet would start a container again that lastout stopped, or beside one that it started.
+func (s *moment) kubeletTends(c *progress) bool {
+	return s.Reconciled && s.Driver == Kubelet && c.Kind == Native
 }

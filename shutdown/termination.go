@@ -128,6 +128,9 @@ type Termination struct {
 	Given time.Duration `json:"given,omitempty"`
 	// NoOvertime is set if a caller would not wait that long.
 	NoOvertime bool `json:"noOvertime,omitempty"`
+	// Reconciled is set if the kubelet restarts native sidecars while it stops the pod, as
+	// KEP-4438 has it. Their signals and restarts are then left to it.
+	Reconciled bool `json:"reconciled,omitempty"`
 	// Deliveries are by instance.
 	Deliveries map[string]Delivery `json:"deliveries,omitempty"`
 	// Stalled names the containers whose hook waits for the runtime.

@@ -144,6 +144,8 @@ func (p *Pod) stopAsked(in Call) *call {
 	if !asked.Hook && in.Within > 0 && p.now.Add(in.Within).Before(t.Deadline.Add(t.Plan.Overtime+2*shutdown.Floor)) {
 		t.NoOvertime = true
 	}
+	// Only a kubelet that reconciles gives up this soon after a stop's own timeout.
+	t.Reconciled = t.Reconciled || !asked.Hook && in.Within > 0 && in.Within < in.Timeout+2*shutdown.Floor
 	if p.announced() || p.rules.kubeletLeads() && p.onlyReasonIsTheEnd(m) {
 		t.Confirm(p.now)
 	}
@@ -259,7 +261,11 @@ func (p *Pod) forward(c *call) {
 	forward := Forward{Call: c.ID}
 	if c.Kind == CallStop && p.stop.isLive(c.Target) {
 		timeout := p.timeoutOf(c)
-		if d, tracked := p.stop.Deliveries[c.Target]; tracked && !d.Direct {
+		// A kubelet that asks again and again must not keep its first signal in doubt.
+		repeats := slices.ContainsFunc(p.calls, func(o *call) bool {
+			return o != c && o.Kind == CallStop && o.Target == c.Target && !o.forwarded.IsZero()
+		})
+		if d, tracked := p.stop.Deliveries[c.Target]; tracked && !d.Direct && !repeats {
 			p.entrusted(c.Target, timeout)
 		}
 		if timeout != c.Timeout {
