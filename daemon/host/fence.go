@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -19,6 +20,8 @@ import (
 // Without that timer the unit is left running, unless the system is already
 // going down. If ctx ends during the stop, the stop carries on.
 func (h *Host) Fence(ctx context.Context, unit string, expiry time.Duration) error {
+	upheld := make(chan bool, 1)
+	go func() { upheld <- h.systemd.Upheld(ctx, unit) }() // beside the timer, since the first signal waits for both
 	old, err := h.armFence(ctx, unit, expiry)
 	if err != nil && !h.Stopping(ctx) {
 		return fmt.Errorf("left %s running, since nothing would start it again: %w", unit, err)
@@ -28,13 +31,29 @@ func (h *Host) Fence(ctx context.Context, unit string, expiry time.Duration) err
 	if old != "" {
 		disarming.Go(func() { h.disarmFence(ctx, old) })
 	}
-	return h.systemd.Stop(ctx, unit)
+	var barErr error
+	if <-upheld {
+		// systemd would start it again at once. That start now stays queued until the fence expires.
+		if barErr = h.systemd.Precede(ctx, fenceBar(unit), unit, expiry); isBusError(barErr, unitExists) || barErr != nil && h.Stopping(ctx) {
+			barErr = nil
+		}
+	}
+	return errors.Join(h.systemd.Stop(ctx, unit), barErr)
 }
+
+const unitExists = "org.freedesktop.systemd1.UnitExists"
+
+func fencedName(unit string) string {
+	return strings.ReplaceAll(strings.TrimSuffix(unit, ".service"), "@", "-")
+}
+
+// fenceBar names the service that keeps an upheld unit from starting.
+func fenceBar(unit string) string { return "lastout-fence-" + fencedName(unit) + ".service" }
 
 // fenceTimers names the two timers of a unit. A transient unit cannot be
 // changed, so they take turns, and a fenced unit is never without one.
 func fenceTimers(unit string) (first, second string) {
-	name := "lastout-unfence-" + strings.ReplaceAll(strings.TrimSuffix(unit, ".service"), "@", "-")
+	name := "lastout-unfence-" + fencedName(unit)
 	return name + "-a", name + "-b"
 }
 
@@ -46,12 +65,11 @@ func (h *Host) armFence(ctx context.Context, unit string, expiry time.Duration) 
 		return h.systemd.StartTimer(ctx, name, "Start "+unit+" again after a shutdown that did not complete", expiry,
 			[]string{"/usr/bin/env", "systemctl", "--no-block", "--job-mode=fail", "start", "--", unit})
 	}
-	const exists = "org.freedesktop.systemd1.UnitExists"
 	first, second := fenceTimers(unit)
-	if err := arm(first); !isBusError(err, exists) {
+	if err := arm(first); !isBusError(err, unitExists) {
 		return second, err
 	}
-	if err := arm(second); !isBusError(err, exists) {
+	if err := arm(second); !isBusError(err, unitExists) {
 		if err != nil {
 			return "", err
 		}
@@ -78,6 +96,11 @@ func (h *Host) Unfence(ctx context.Context, unit string) error {
 	}
 	if err := h.abortUnmounts(ctx); err != nil {
 		return err
+	}
+	if h.systemd.Upheld(ctx, unit) {
+		if err := h.systemd.Stop(ctx, fenceBar(unit)); err != nil {
+			return err
+		}
 	}
 	if err := h.systemd.Start(ctx, unit); err != nil {
 		return err

@@ -55,6 +55,15 @@ func TestFenceArmsFirstAndRearms(t *testing.T) {
 	m.wantTimers(t)
 }
 
+func TestFenceBarsAnUpheldUnit(t *testing.T) {
+	h, m := newBusManager(t)
+	m.with(func() { m.upheldBy = []string{"multi-user.target"} })
+	noError(t, h.Fence(t.Context(), fenced, time.Minute))
+	m.wantCalls(t, "arm "+fenceTimerA+" fail", "run fail ExecStart=[[/usr/bin/env [/usr/bin/env sleep 60] false]]", "stop "+fenced)
+	noError(t, h.Unfence(t.Context(), fenced))
+	m.wantCalls(t, "stop lastout-fence-kubelet.service", "start "+fenced)
+}
+
 func TestFenceWithoutTimer(t *testing.T) {
 	h, m := newBusManager(t)
 	m.with(func() { m.errs["arm "+fenceTimerA+" fail"] = "TransactionIsDestructive" })

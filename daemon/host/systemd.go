@@ -37,6 +37,10 @@ type systemd interface {
 	StartTimer(ctx context.Context, name, description string, after time.Duration, command []string) error
 	// RunAside runs a command in a transient service, which a shutdown neither stops nor waits for.
 	RunAside(ctx context.Context, unit, description string, command []string) error
+	// Upheld reports whether another unit has systemd start this one whenever it stops.
+	Upheld(ctx context.Context, unit string) bool
+	// Precede creates a transient service that a start of unit has to wait for, and that takes this long.
+	Precede(ctx context.Context, service, unit string, takes time.Duration) error
 	// SystemState is what "systemctl is-system-running" prints.
 	SystemState(ctx context.Context) (string, error)
 	Version(ctx context.Context) (string, error)
@@ -136,6 +140,30 @@ func (s busSystemd) RunAside(ctx context.Context, unit, description string, comm
 	}
 	return s.job(ctx, "start", unit, func(c *sd.Conn, ctx context.Context, unit, _ string, done chan<- string) (int, error) {
 		return c.StartTransientUnitContext(ctx, unit, "fail", service, done)
+	})
+}
+
+func (s busSystemd) Upheld(ctx context.Context, unit string) bool {
+	var by []string
+	// An error means no: systemd has had Upholds= only since version 249.
+	_ = s.do(ctx, "read "+unit, func(c *sd.Conn) error {
+		p, err := c.GetUnitPropertyContext(ctx, unit, "UpheldBy")
+		if err == nil {
+			by, _ = p.Value.Value().([]string)
+		}
+		return err
+	})
+	return len(by) > 0
+}
+
+func (s busSystemd) Precede(ctx context.Context, service, unit string, takes time.Duration) error {
+	props := []sd.Property{
+		sd.PropDescription("Keep " + unit + " from starting during a shutdown"), collectUnit, sd.PropType("oneshot"), sd.PropBefore(unit),
+		sd.PropExecStart([]string{"/usr/bin/env", "sleep", strconv.Itoa(int(takes.Seconds()))}, false),
+	}
+	return s.do(ctx, "start "+service, func(c *sd.Conn) error {
+		_, err := c.StartTransientUnitContext(ctx, service, "fail", props, nil)
+		return err
 	})
 }
 

@@ -59,6 +59,7 @@ type busManager struct {
 	state   string
 	// unitState is every unit's. mounts are the mount units, and onCall sees each call.
 	unitState string
+	upheldBy  []string
 	mounts    []sd.UnitStatus
 	onCall    func(call string)
 	jobs      uint32
@@ -95,7 +96,7 @@ func newBusManager(t *testing.T) (*Host, *busManager) {
 		"StartUnit": m.start, "StopUnit": m.stop, "StartTransientUnit": m.transient, "KillUnit": m.kill,
 		"ListUnitsByPatterns": m.list,
 	}, path, "org.freedesktop.systemd1.Manager"))
-	noError(t, m.conn.ExportSubtreeMethodTable(map[string]any{"GetAll": m.getAll}, path+"/unit", "org.freedesktop.DBus.Properties"))
+	noError(t, m.conn.ExportSubtreeMethodTable(map[string]any{"GetAll": m.getAll, "Get": m.getUpheldBy}, path+"/unit", "org.freedesktop.DBus.Properties"))
 	noError(t, m.conn.ExportMethodTable(map[string]any{"Get": m.get}, path, "org.freedesktop.DBus.Properties"))
 	_, err = m.conn.RequestName("org.freedesktop.systemd1", 0)
 	noError(t, err)
@@ -208,6 +209,11 @@ func (m *busManager) get(_, name string) (v dbus.Variant, _ *dbus.Error) {
 	m.with(func() {
 		v = dbus.MakeVariant(map[string]string{"SystemState": m.state, "Version": "v252.38-1~deb12u1"}[name])
 	})
+	return v, nil
+}
+
+func (m *busManager) getUpheldBy(_, _ string) (v dbus.Variant, _ *dbus.Error) {
+	m.with(func() { v = dbus.MakeVariant(append([]string{}, m.upheldBy...)) })
 	return v, nil
 }
 
