@@ -36,6 +36,9 @@ type GateOptions struct {
 	// after Confirm began. EnableGate gives it 60 s, and rolls back if it fails.
 	// Without it, a kubelet that runs with the gate's endpoint is proof enough.
 	Confirm func(ctx context.Context) error
+	// CheckSocket, if set, returns nil if a runtime answers at the host's path. EnableGate
+	// proves the bypass with it before the kubelet depends on that.
+	CheckSocket func(ctx context.Context, path string) error
 	// CheckRestart, if set, is asked before any change that includes restarting a
 	// running kubelet. Its error leaves the host as it is. A rollback does not ask.
 	CheckRestart func(ctx context.Context) error

@@ -80,6 +80,11 @@ func (h *Host) gateLiveTasks(ctx context.Context, opts GateOptions, k Kubelet, f
 	if done {
 		return tasks
 	}
+	if !serving && !onGate && opts.CheckSocket != nil {
+		tasks = append(tasks, task{"prove that the bypass reaches the runtime", func(ctx context.Context) error {
+			return h.proveBypass(ctx, opts, gatefiles.Socket(k.RuntimeSocket))
+		}})
+	}
 	if !serving {
 		tasks = append(tasks, task{"start " + gateSocketUnit + " and restart " + gateDaemonUnit, h.startGate})
 	}
@@ -94,6 +99,20 @@ func (h *Host) gateLiveTasks(ctx context.Context, opts GateOptions, k Kubelet, f
 		}
 		return opts.Confirm(ctx)
 	}})
+}
+
+// proveBypass calls the runtime through the bypass's own units, since a security policy may
+// allow the daemon what it denies systemd's proxy.
+func (h *Host) proveBypass(ctx context.Context, opts GateOptions, socket string) error {
+	err := h.systemd.Start(ctx, gateBypassSocketUnit)
+	if err == nil {
+		err = opts.CheckSocket(ctx, socket)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; without the bypass, a broken daemon would cut the kubelet off "+
+			"(see: journalctl -u lastout-bypass, and under SELinux: ausearch -m avc)", err)
+	}
+	return h.systemd.Stop(ctx, gateBypassSocketUnit)
 }
 
 // reloadForGate runs the generator and checks its work, before anything is restarted.

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -249,5 +250,22 @@ func TestDisableGateKeepsWhatTheKubeletNeeds(t *testing.T) {
 	n.must(n.DisableGate(ctx, GateOptions{}))
 	if got := n.GateState(ctx); got != (GateState{}) {
 		t.Errorf("state after a second try = %+v", got)
+	}
+}
+
+func TestEnableProvesTheBypass(t *testing.T) {
+	for _, verdict := range []error{nil, errors.New("permission denied")} {
+		n := newGateNode(t, gateKubeadm(gateTree{gateTestConfig: "containerRuntimeEndpoint: unix:///run/containerd/containerd.sock"})).boot()
+		before, asked := n.files(), false
+		err := n.EnableGate(t.Context(), GateOptions{CheckSocket: func(context.Context, string) error {
+			asked = n.active[gateBypassSocketUnit] && n.restarts == 0
+			return verdict
+		}})
+		if !asked || !errors.Is(err, verdict) || n.active[gateBypassSocketUnit] || n.active[gateSocketUnit] != (verdict == nil) {
+			t.Errorf("with %v: asked through the bypass: %t; error: %v; active: %v", verdict, asked, err, n.active)
+		}
+		if verdict != nil && (n.restarts > 0 || !maps.Equal(before, n.files())) {
+			t.Errorf("a blocked bypass left %d restarts of the kubelet, and the files %v", n.restarts, n.files())
+		}
 	}
 }

@@ -64,6 +64,11 @@ func (a *app) gateChange(change func(*host.Host, context.Context, host.GateOptio
 		defer stop()
 		opts.Out, opts.CheckRestart = cmd.OutOrStdout(), a.checkRestart(cmd, config.Source{}, *force)
 		opts.Confirm = func(ctx context.Context) error { return awaitKubeletCall(ctx, a.client().Status) }
+		opts.CheckSocket = func(ctx context.Context, path string) error {
+			ctx, cancel := context.WithTimeout(ctx, selfTestTime)
+			defer cancel()
+			return gate.SelfTest(ctx, filepath.Join(a.root, path))
+		}
 		err := change(a.host(cmd), ctx, opts)
 		if errors.Is(err, fs.ErrPermission) {
 			return fmt.Errorf("%w\nrun this command as root", err)
