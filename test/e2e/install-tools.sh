@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Fetches everything the virtual-machine tests need from the network: host tools, Kubernetes, containerd and a
 # Debian root file system. Run it as root on Debian 12 with Go and micromamba. What is already there is left alone.
-# With LASTOUT_E2E_FULL=1 it also builds critest, which only the long tests use.
+# With LASTOUT_E2E_FULL=1 it also provides critest, crun and gVisor, which only the long tests use.
+# LASTOUT_E2E_DEBIAN=trixie makes the node a Debian 13; give it a LASTOUT_E2E_CACHE of its own to keep both.
 # The unit tests need promtool, helm, haproxy and nginx: put the directory named in the last line of output on PATH.
 set -euo pipefail
 
@@ -40,11 +41,15 @@ provide containerd "$containerd_version" env CGO_ENABLED=0 GOBIN="$tools/contain
   github.com/containerd/containerd/v2/cmd/{containerd,containerd-shim-runc-v2}@"$containerd_version"
 
 # The node uses this machine's Debian mirror where there is one.
+suite=${LASTOUT_E2E_DEBIAN:-bookworm}
 sources=()
-[[ ! -f /etc/apt/sources.list.d/debian.sources ]] || sources=(/etc/apt/sources.list.d/debian.sources)
-provide debian "bookworm $node_packages" mmdebstrap --quiet --variant=apt --include="$node_packages" \
+if [[ -f /etc/apt/sources.list.d/debian.sources ]]; then
+  sources=("$tools/debian.sources")
+  sed "s/bookworm/$suite/g" /etc/apt/sources.list.d/debian.sources >"${sources[0]}"
+fi
+provide debian "$suite $node_packages" mmdebstrap --quiet --variant=apt --include="$node_packages" \
   --aptopt='Acquire::Check-Valid-Until "false"' --aptopt='Acquire::Check-Date "false"' \
-  bookworm "$tools/debian" "${sources[@]}"
+  "$suite" "$tools/debian" "${sources[@]}"
 
 # critest is a test binary, which go install cannot build.
 build_critest() {
@@ -63,6 +68,11 @@ unpack() (
   for deb in *.deb; do dpkg-deb -x "$deb" .; done
   rm -- *.deb
 )
+pack_runtimes() {
+  unpack runtimes crun libyajl2 runsc
+  tar -C "$tools/runtimes" --remove-files -cf "$tools/runtimes/runtimes.tar" usr
+}
+[[ ${LASTOUT_E2E_FULL:-} != 1 ]] || provide runtimes bookworm pack_runtimes
 provide prometheus bookworm unpack prometheus prometheus
 provide proxies "bookworm ${proxy_packages[*]}" unpack proxies "${proxy_packages[@]}"
 proxy_libraries=$tools/proxies/usr/lib/x86_64-linux-gnu

@@ -12,6 +12,9 @@ import (
 // HAProxyImage returns the path of an archive of the image e2e.test/haproxy:1.
 func HAProxyImage() string { return filepath.Join(toolsDir(), "haproxy-image", "image.tar") }
 
+// Runtimes returns the path of an archive of crun and gVisor, to unpack at the node's root.
+func Runtimes() string { return filepath.Join(toolsDir(), "runtimes", "runtimes.tar") }
+
 // Dialer opens a connection to one fixed place.
 type Dialer func(context.Context) (net.Conn, error)
 

@@ -33,14 +33,16 @@ const (
 
 // Options choose what a new machine runs.
 type Options struct {
-	OldContainerd bool   // Debian's containerd 1.6 instead of 2.x
+	OldContainerd bool   // Debian's own containerd instead of 2.x
+	CgroupV1      bool   // the legacy hierarchy, with the cgroupfs driver
 	KubeletConfig string // extra top-level lines of kubelet configuration
 }
 
 // Machine is a node and its control plane. Only one exists per cache directory.
 type Machine struct {
-	keeper process
-	leash  io.WriteCloser // the keeper's standard input; nil when attached
+	options Options // empty when attached
+	keeper  process
+	leash   io.WriteCloser // the keeper's standard input; nil when attached
 
 	apiOnce sync.Once
 	api     *http.Client
@@ -57,7 +59,7 @@ func Up(options Options) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := new(Machine)
+	m := &Machine{options: options}
 	err = errors.Join(buildImage(), os.RemoveAll(runFile("")), os.MkdirAll(runFile(""), 0o755))
 	if err == nil {
 		err = m.startKeeper(held)
@@ -83,6 +85,9 @@ func (m *Machine) provision(options Options) error {
 	script := "printf '%s\\n' " + Quote(options.KubeletConfig) + " >>/var/lib/kubelet/config.yaml\n"
 	if !options.OldContainerd {
 		script += "ln -sf /opt/containerd2/* /usr/bin/; cp /opt/containerd2.toml /etc/containerd/config.toml\n"
+	}
+	if options.CgroupV1 {
+		script += "sed -i 's/SystemdCgroup = true/SystemdCgroup = false/; s/^cgroupDriver.*/cgroupDriver: cgroupfs/' /etc/containerd/config.toml /var/lib/kubelet/config.yaml\n"
 	}
 	script += `for unit in containerd kubelet; do systemctl -q enable --no-reload $unit; done
 		systemctl start containerd kubelet
@@ -149,7 +154,8 @@ func (m *Machine) boot() error {
 	err := m.start("qemu", "qemu-system-x86_64", "-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "qemu64",
 		"-smp", "2", "-m", "3072", "-nodefaults", "-display", "none", "-no-reboot", "-kernel", imageFile("kernel"),
 		"-append", "root=/dev/nvme0n1 rw rootwait console=ttyS0 loglevel=4 net.ifnames=0 mitigations=off "+
-			"no_timer_check tsc=reliable cryptomgr.notests init_on_alloc=0 norandmaps nokaslr transparent_hugepage=never audit=0 apparmor=0",
+			"no_timer_check tsc=reliable cryptomgr.notests init_on_alloc=0 norandmaps nokaslr transparent_hugepage=never audit=0 apparmor=0 "+
+			fmt.Sprint("systemd.unified_cgroup_hierarchy=", !m.options.CgroupV1),
 		"-drive", "file="+runFile("disk.qcow2")+",if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=e2e",
 		"-device", "virtio-rng-pci",
 		"-nic", "user,model=virtio-net-pci,hostfwd=tcp:127.0.0.1:2222-:22,hostfwd=tcp:10.0.2.15:10250-:10250,hostfwd=tcp:"+metricsAddress+"-:9753",

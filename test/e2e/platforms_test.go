@@ -1,0 +1,129 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"net/http"
+	"strconv"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lastout/lastout/test/e2e/internal/judge"
+	"github.com/lastout/lastout/test/e2e/internal/vm"
+)
+
+// platform is a node that differs from the usual one.
+type platform struct {
+	name    string
+	options vm.Options
+	// runtime is containerd's table for the pods' runtime, if that is not runc.
+	runtime string
+	// opaque says that the host cannot see the pods' processes, so that they have no scores.
+	opaque bool
+	// upheld has systemd start the kubelet again whenever it stops, as on Flatcar.
+	upheld bool
+}
+
+// TestPlatforms runs the core scenarios on each platform, in one boot.
+func TestPlatforms(t *testing.T) {
+	long(t)
+	for _, p := range []platform{
+		{name: "distribution", options: vm.Options{OldContainerd: true}},
+		{name: "crun-upheld", upheld: true, runtime: "runtime_type = 'io.containerd.runc.v2'\noptions = {SystemdCgroup = true, BinaryName = 'crun'}"},
+		{name: "gvisor", opaque: true, runtime: "runtime_type = 'io.containerd.runsc.v1'"},
+		{name: "cgroup-v1", options: vm.Options{CgroupV1: true}},
+	} {
+		t.Run(p.name, func(t *testing.T) {
+			e := setupOn(t, site{options: p.options, gate: gateOn})
+			e.needProduct()
+			p.prepare(e)
+			p.coreScenarios(e)
+		})
+	}
+}
+
+func (p platform) prepare(e env) {
+	if p.upheld {
+		const dropIn = "/etc/systemd/system/multi-user.target.d/kubelet.conf"
+		e.later("rm " + dropIn + "; systemctl daemon-reload")
+		e.write(dropIn, "[Unit]\nUpholds=kubelet.service\n")
+		e.sh("systemctl daemon-reload")
+	}
+	if p.runtime != "" {
+		e.must(e.node.Push(vm.Runtimes(), "/root/runtimes.tar"))
+		table := "[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes." + p.name + "]\n" + p.runtime
+		e.sh("tar -C / -xf /root/runtimes.tar; echo " + vm.Quote(table) + " >>/etc/containerd/config.toml; systemctl restart containerd")
+		e.must(e.node.API(http.MethodPost, "/apis/node.k8s.io/v1/runtimeclasses", nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: p.name}, Handler: p.name}, nil))
+	}
+	e.show("systemctl --version | head -n1; containerd --version; stat -fc %T /sys/fs/cgroup; lastout status || true")
+}
+
+func (p platform) place(pod *pod) *pod {
+	if p.runtime != "" {
+		pod.Spec.RuntimeClassName = &p.name
+	}
+	return pod
+}
+
+func (p platform) coreScenarios(e env) {
+	e.job(p.place(e.mesh("job", "life=2")), corev1.RestartPolicyNever, 0)
+	e.start(p.place(e.mesh("deleted", "drain=3")), p.place(e.mesh("killed", "drain=3 hold").grace(150)), p.place(e.oomPod("scored")), e.hog())
+
+	e.run("Job", func(e env) {
+		e.eventually("its result", func() error { return unless(e.jobResult("job") == judge.Complete, "it is %s", e.jobResult("job")) })
+	})
+	e.run("deletion, and a kill of the daemon in one", func(e env) {
+		e.delete("deleted", "killed")
+		e.await("exit", "deleted/istio-proxy")
+		e.wantDrained("deleted/app", "deleted/istio-proxy")
+		e.sh(killDaemon)
+		e.waitEnforced()
+		e.cue("release", "killed/app")
+		e.waitGone("deleted", "killed")
+		e.wantDrained("killed/app", "killed/istio-proxy")
+	})
+	e.run("OOM", func(e env) {
+		if p.opaque {
+			e.Skip("scores mean nothing here")
+		}
+		if victim := e.firstVictim("hog/hog"); victim != "app" {
+			e.Errorf("the kernel killed %s first, want app", victim)
+		}
+	})
+	e.run("bypass", func(e env) {
+		e.sh("systemctl stop lastout-gate.socket lastout; systemctl start lastout-bypass.socket")
+		e.broken = true
+		e.start(p.place(e.mesh("last", "drain=8")))
+		e.waitEnforced()
+	})
+	e.run("power-off", func(e env) {
+		version, err := strconv.Atoi(e.sh("systemctl --version | awk 'NR == 1 { print $2 }'"))
+		e.must(err)
+		if version >= 254 {
+			e.softReboot()
+		}
+		e.powerOff("systemctl poweroff")
+		e.waitOff()
+		starts := e.count("last/app", "start")
+		if version >= 254 && starts != 2 || version < 254 && starts != 1 {
+			e.Errorf("the app started %d times", starts)
+		}
+		last := "#" + strconv.Itoa(starts)
+		e.wantDrained("last/app"+last, "last/istio-proxy"+last)
+		e.wantCount(starts, "start", "last/istio-proxy")
+		if p.upheld {
+			e.wantCount(0, "start", "scored/istio-proxy#2") // it stops at once, and a kubelet would have 8 s to restart it
+		}
+	})
+}
+
+// softReboot restarts user space, which keeps /run and the boot's id.
+func (e env) softReboot() {
+	e.powerOff("systemctl soft-reboot")
+	e.awaitWithin(2*patience, "start", "last/app#2", "last/istio-proxy#2")
+	e.wantDrained("last/app#1", "last/istio-proxy#1")
+	e.waitEnforced()
+}
