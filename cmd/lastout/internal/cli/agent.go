@@ -49,7 +49,7 @@ func (a *app) agentInstallCommand() *cobra.Command {
 		s := a.settings(cmd)
 		s.Source = config.Source{Flags: cmd.Flags()}
 		return agent.Install(ctx, a.host(cmd), s, *dir, host.GateOptions{
-			Out: cmd.OutOrStdout(), CheckRestart: a.checkRestart(cmd, s.Source, false),
+			Out: cmd.OutOrStdout(), CheckRestart: a.checkRestart(cmd, s.Source, false), CheckSocket: a.checkSocket,
 			Confirm: func(ctx context.Context) error { return awaitKubeletCall(ctx, a.client().Status) },
 		})
 	}

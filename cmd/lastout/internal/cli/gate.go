@@ -64,11 +64,7 @@ func (a *app) gateChange(change func(*host.Host, context.Context, host.GateOptio
 		defer stop()
 		opts.Out, opts.CheckRestart = cmd.OutOrStdout(), a.checkRestart(cmd, config.Source{}, *force)
 		opts.Confirm = func(ctx context.Context) error { return awaitKubeletCall(ctx, a.client().Status) }
-		opts.CheckSocket = func(ctx context.Context, path string) error {
-			ctx, cancel := context.WithTimeout(ctx, selfTestTime)
-			defer cancel()
-			return gate.SelfTest(ctx, filepath.Join(a.root, path))
-		}
+		opts.CheckSocket = a.checkSocket
 		err := change(a.host(cmd), ctx, opts)
 		if errors.Is(err, fs.ErrPermission) {
 			return fmt.Errorf("%w\nrun this command as root", err)
@@ -76,6 +72,13 @@ func (a *app) gateChange(change func(*host.Host, context.Context, host.GateOptio
 		return err
 	}
 	return cmd
+}
+
+// checkSocket asks the runtime behind a path of the host's for its version.
+func (a *app) checkSocket(ctx context.Context, path string) error {
+	ctx, cancel := context.WithTimeout(ctx, selfTestTime)
+	defer cancel()
+	return gate.SelfTest(ctx, filepath.Join(a.root, path))
 }
 
 // awaitKubeletCall waits until the daemon has seen a call that the kubelet made from now on.
@@ -108,9 +111,7 @@ func (a *app) recoverGate(cmd *cobra.Command) error {
 	if err := probe.Disclaim(ctx, a.root, cfg, decide.ConditionBypassed); err != nil {
 		cmd.PrintErrln("The node's condition is left as it is:", render.Escape(err.Error()))
 	}
-	testCtx, cancel := context.WithTimeout(ctx, selfTestTime)
-	defer cancel()
-	if err := gate.SelfTest(testCtx, filepath.Join(a.root, state.RuntimeSocket)); err != nil {
+	if err := a.checkSocket(ctx, state.RuntimeSocket); err != nil {
 		return fmt.Errorf("the bypass stays: %w", err)
 	}
 	pods, err := probe.Unsettled(ctx, a.root, state.RuntimeSocket, cfg)
