@@ -87,6 +87,28 @@ func BenchmarkOrderedStart(b *testing.B) {
 	compare(b, "start", median(native), median(ordered))
 }
 
+// BenchmarkUpgrade times the gap in a sidecar's image change: in a pod that lastout ignores against one that it does
+// not. The two take turns on one node.
+func BenchmarkUpgrade(b *testing.B) {
+	const count = 5
+	e := setup(b, gateOn)
+	e.needProduct()
+	images := e.newRegistry()
+	e.start(e.upgradable("ignored", "").annotate("lastout/ignore", "true"), e.upgradable("kept", ""))
+	gap := func(name string, n int) float64 {
+		old, next := fmt.Sprint(name, "/proxy#", n), fmt.Sprint(name, "/proxy#", n+1)
+		e.setImage(name, "proxy", images.image(fmt.Sprint(name, n)))
+		e.await("start", next)
+		return e.at(next, "start") - e.at(old, "exit")
+	}
+	var ignored, kept []float64
+	for n := 1; n <= count; n++ {
+		ignored, kept = append(ignored, gap("ignored", n)), append(kept, gap("kept", n))
+	}
+	b.Logf("in seconds, ignored: %.2f, kept: %.2f", ignored, kept)
+	compare(b, "gap", median(ignored), median(kept))
+}
+
 func median(samples []float64) float64 {
 	sorted := slices.Sorted(slices.Values(samples))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
