@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,25 +23,8 @@ type container = fakeruntime.Container
 type rig struct {
 	*kit.Node
 	t    *testing.T
-	log  *syncBuffer
+	log  *kit.Log
 	zero time.Time
-}
-
-type syncBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *syncBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *syncBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }
 
 func onNode(t *testing.T, opts kit.Options, test func(*rig)) {
@@ -51,7 +33,7 @@ func onNode(t *testing.T, opts kit.Options, test func(*rig)) {
 		opts.Dir = t.TempDir()
 	}
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, log: new(syncBuffer)}
+		r := &rig{t: t, log: new(kit.Log)}
 		opts.Log, opts.Runtime.ReportDelay = r.log, s
 		r.Node = kit.New(opts)
 		defer func() {

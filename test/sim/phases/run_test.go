@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -123,20 +122,8 @@ func (sc scenario) pod() kit.Pod {
 	return p
 }
 
-// lockedLog is the daemon's log, which two of its loggers write.
-type lockedLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedLog) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
 func (sc scenario) run(t *testing.T, stock bool) (o outcome) {
-	dir, log := t.TempDir(), new(lockedLog)
+	dir, log := t.TempDir(), new(kit.Log)
 	synctest.Test(t, func(t *testing.T) {
 		r := run{t: t, stock: stock, Node: kit.New(kit.Options{Dir: dir, Gate: !stock, Log: log, Runtime: fake.Options{ReportDelay: s / 2}})}
 		ctx, cancel := context.WithCancel(t.Context())
@@ -167,7 +154,7 @@ func (sc scenario) run(t *testing.T, stock bool) (o outcome) {
 			o.metrics, _ = r.Metrics()
 		}
 	})
-	o.log = log.text.String()
+	o.log = log.String()
 	return o
 }
 
