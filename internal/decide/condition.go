@@ -63,6 +63,7 @@ func (s Standing) condition() (c Condition, passing bool) {
 		Feature
 	}{
 		{"node shutdown", s.Verdict.Shutdown.Feature}, {"pod deletion", s.Verdict.Deletion}, {"OOM scores", s.Verdict.Scores}, {"Jobs", s.Verdict.Jobs},
+		{"ordered start", s.Verdict.Start}, {"sidecar upgrades", s.Verdict.Upgrade},
 	} {
 		if f.Enforced {
 			enforced = append(enforced, f.name)

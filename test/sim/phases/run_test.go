@@ -23,7 +23,7 @@ const (
 	firstImage, secondImage, thirdImage = "v1", "v2", "v3"
 	// down is how long a restart lasts, and settles how long a run goes on after its interruption.
 	down    = 2 * s
-	settles = 90 * s
+	settles = 50 * s
 )
 
 // story is what happens to the pod when nothing interrupts it.
@@ -138,7 +138,7 @@ func (sc scenario) run(t *testing.T, stock bool) (o outcome) {
 		r.Schedule(sc.pod())
 		worker.Go(func() { r.Manage(ctx, sc.pod()) })
 		if sc.image != "" {
-			time.Sleep(60*s + 100*time.Millisecond)
+			time.Sleep(35*s + 100*time.Millisecond)
 			r.setImage(sc.image)
 		}
 		zero := time.Now()
