@@ -59,7 +59,8 @@ func (p *Pod) hold(in Call, limit time.Duration) *heldCall {
 // holdCreate takes the creation of a container whose pod asks for an ordered start.
 func (p *Pod) holdCreate(in Call) bool {
 	if p.start.sandbox != in.Target {
-		p.start = orderedStart{sandbox: in.Target, ran: map[string]bool{}, sameSync: map[string]bool{}}
+		// An earlier daemon may have seen a sidecar created in this very sync.
+		p.start = orderedStart{sandbox: in.Target, ran: map[string]bool{}, sameSync: map[string]bool{in.Container: true}}
 	}
 	if !in.Ordered || !p.rules.Start.Enforced || p.start.over || p.start.held != nil {
 		return false
