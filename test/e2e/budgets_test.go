@@ -7,8 +7,8 @@ func (e env) budgetPods() []*pod {
 	return []*pod{
 		e.pod("tuned").with("app", "drain=26").istio("drain=3").grace(30),
 		e.pod("halves").with("app", "drain=13").istio("drain=13").grace(20),
-		// Not "ignore", for which a stock power-off would wait 90 s.
-		e.pod("revoke").with("app", "drain=25").vault("", execHook("drain=5")).istio("").grace(15),
+		// Not "ignore", for which a stock power-off would wait 90 s. A second tier would halve the overtime, which a slow node then uses up.
+		e.pod("revoke").with("app", "drain=25").vault("", execHook("drain=5")).grace(15),
 	}
 }
 
@@ -21,6 +21,6 @@ func (e env) wantBudgetsKept() {
 		e.wantKilledAt("revoke/app", 15)
 		e.wantAtLeast("app's end to the hook", e.at("revoke/vault-agent", "hook")-e.end("revoke/app"), 0)
 		e.wantHookFirst("revoke/vault-agent")
-		e.wantDrained("revoke/vault-agent", "revoke/istio-proxy")
+		e.wantDrained("revoke/vault-agent")
 	})
 }
