@@ -12,6 +12,9 @@ const evidenceWait = 750 * time.Millisecond
 // siblingWait is enough for calls that the kubelet makes at the same moment to arrive.
 const siblingWait = 20 * time.Millisecond
 
+// imageWait is how long a sidecar's lone hook waits for the news that its image has changed.
+const imageWait = 250 * time.Millisecond
+
 // guess handles calls that may be a restart of one container. It acts only on
 // containers that the kubelet has asked for, and it never kills.
 func (s *moment) guess() {
@@ -22,13 +25,24 @@ func (s *moment) guess() {
 		if s.inHook(c) && (c.hookAsked.Equal(s.now) || !s.reached(s.Deadline.Add(s.hookDelay(c)))) {
 			// A lost hook runs again when the kubelet shows that it has moved on.
 			due := c.hookLost && !c.stopAsked.IsZero() || !c.hookLost && c.hookStart.IsZero()
-			if due && (!c.Deferred || c.hookLost || s.released(c, c.hookAsked)) {
+			if due && s.hookReleased(c) {
 				s.act(RunHook, c, "")
 			}
 		} else if !c.stopAsked.IsZero() && s.released(c, c.stopAsked) {
 			s.act(Signal, c, "the kubelet asked, and nothing shows that it is stopping the whole pod")
 		}
 	}
+}
+
+// hookReleased reports whether a hook that is due has waited long enough.
+func (s *moment) hookReleased(c *progress) bool {
+	switch {
+	case c.hookLost:
+		return true
+	case c.Deferred:
+		return s.released(c, c.hookAsked)
+	}
+	return c.Upgrade == "" || s.brief() || s.reached(c.hookAsked.Add(imageWait))
 }
 
 // released reports whether a call that arrived at asked has waited long enough.

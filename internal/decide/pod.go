@@ -96,6 +96,7 @@ func (p *Pod) Step(now time.Time, in Input) []Effect {
 	hadStop := p.stop != nil
 	p.take(in)
 	p.followCutStart()
+	p.keepAfterAll()
 	for was := Phase(""); was != p.Phase(); {
 		was = p.Phase()
 		// A termination can begin or end beside a held creation or a kept instance.

@@ -75,7 +75,8 @@ func (p *Pod) callArrived(in Call) {
 			return
 		}
 	case CallStop, CallExec:
-		if p.keepInstance(in) {
+		if len(p.calls) == 0 && p.isForUpgrade(in) {
+			p.keepInstance(in)
 			return
 		}
 		taken = p.stopAsked(in)

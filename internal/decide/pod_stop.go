@@ -32,6 +32,13 @@ func (s *stop) isLive(id string) bool {
 	return slices.ContainsFunc(s.Live(), func(l shutdown.Live) bool { return l.ID == id })
 }
 
+// actedOn reports whether a container has had its hook or its signal.
+func (s *stop) actedOn(container string) bool {
+	return slices.ContainsFunc(s.Events, func(e shutdown.Event) bool {
+		return e.Container == container && (e.Kind == shutdown.HookStarted || e.Kind == shutdown.Signalled)
+	})
+}
+
 // begin starts a termination. It may take the place of a guess, whose calls it inherits.
 func (p *Pod) begin(t *shutdown.Termination) {
 	if p.stop == nil {

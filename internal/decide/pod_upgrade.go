@@ -52,21 +52,40 @@ type upgrade struct {
 	goneAt   time.Time
 }
 
-// keepInstance takes the hook or the stop of a sidecar whose image has changed.
-func (p *Pod) keepInstance(in Call) bool {
+// isForUpgrade reports whether a call is the hook or the stop of a sidecar whose image has changed.
+func (p *Pod) isForUpgrade(in Call) bool {
 	c, _ := p.container(in.Target)
 	m, _ := p.plan.Member(c.Name)
 	kept, isKept := p.record.Kept[c.Name]
 	switch {
 	case m.Upgrade == "" || m.ID != in.Target || !c.Outdated() || !c.InScope() || !p.rules.Upgrade.Enforced:
 		return false
-	case p.ending() || p.rules.Underway != "" || len(p.calls) > 0:
+	case p.ending() || p.rules.Underway != "" || p.upgrade.held != nil:
 		return false
 	case isKept && kept.ID != c.ID: // it is the new instance of an overlap, and there are never three
 		return false
-	case in.Kind == CallExec && !isPreStop(m, in), in.Kind == CallStop && in.Timeout <= 0, p.upgrade.held != nil:
+	case !isKept && p.stop != nil && p.stop.actedOn(c.Name): // it may have stopped serving already
 		return false
 	}
+	return in.Kind == CallExec && isPreStop(m, in) || in.Kind == CallStop && in.Timeout > 0
+}
+
+// keepAfterAll takes a call back from the guess that holds it. The kubelet and lastout hear
+// of an image change at about the same time, so the call can come before the reason for it.
+func (p *Pod) keepAfterAll() {
+	if p.stop == nil || !p.stop.Guess || len(p.calls) != 1 || p.calls[0].answered || !p.isForUpgrade(p.calls[0].Call) {
+		return
+	}
+	in := p.calls[0].Call
+	p.finish()
+	p.lastGuess = nil
+	p.keepInstance(in)
+}
+
+// keepInstance answers a call that is for an upgrade, and leaves the instance running.
+func (p *Pod) keepInstance(in Call) {
+	c, _ := p.container(in.Target)
+	kept, isKept := p.record.Kept[c.Name]
 	if !isKept || in.Kind == CallStop {
 		kept.ID = c.ID
 		if in.Kind == CallStop {
@@ -79,12 +98,11 @@ func (p *Pod) keepInstance(in Call) bool {
 	}
 	if in.Kind == CallExec || kept.Asked < 2 || c.Liveness == nil {
 		p.do(Reply{Call: in.ID})
-		return true
+		return
 	}
 	// The call for a failed probe looks the same.
 	p.upgrade = upgrade{held: p.hold(in, never), container: c.Name}
 	p.do(CheckAlive{p.pod.SandboxID, c.ID, *c.Liveness})
-	return true
 }
 
 func (p *Pod) keep(container string, kept Kept) {

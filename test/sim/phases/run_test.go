@@ -33,6 +33,8 @@ type story struct {
 	image      string
 	overlap    bool
 	proxyFirst bool
+	// lag is how late the daemon hears of the change. The kubelet acts on it after 0.4 s.
+	lag time.Duration
 	// phases give a moment in each phase, counted from the image's change or the pod's arrival.
 	phases map[string]time.Duration
 }
@@ -40,6 +42,7 @@ type story struct {
 // A pull takes 10 s, the proxy's hook 1 s, its drain 4 s and its readiness 8 s. At a start the app is pulled too.
 var stories = []story{
 	{name: "pull first", image: secondImage, phases: map[string]time.Duration{"pulling": 5 * s, "hook": 11 * s, "draining": 13 * s, "done": 20 * s}},
+	{name: "pull first, heard of late", image: secondImage, lag: 600 * time.Millisecond, phases: map[string]time.Duration{"unheard": s / 2}},
 	{name: "typo", image: kit.MissingImage, phases: map[string]time.Duration{"first try": 2 * s, "later": 25 * s}},
 	{name: "overlap", image: secondImage, overlap: true, phases: map[string]time.Duration{"pulling": 5 * s, "both run": 14 * s, "draining": 22 * s}},
 	{name: "overlap that crashes", image: fake.CrashingImage, overlap: true, phases: map[string]time.Duration{"both run": 11 * s, "back-off": 16 * s}},
@@ -139,6 +142,7 @@ func (sc scenario) run(t *testing.T, stock bool) (o outcome) {
 		worker.Go(func() { r.Manage(ctx, sc.pod()) })
 		if sc.image != "" {
 			time.Sleep(35*s + 100*time.Millisecond)
+			r.API.SetLag(sc.lag)
 			r.setImage(sc.image)
 		}
 		zero := time.Now()
