@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -18,9 +19,9 @@ import (
 const settle = 10 * time.Second
 
 // BenchmarkDeletion times the gap from an app's exit to its sidecar's signal: native sidecars on a stock kubelet
-// against regular ones through the gate. It also reports what the daemon uses while those pods run.
+// against regular ones through the gate.
 func BenchmarkDeletion(b *testing.B) {
-	const count = 20
+	const count = 10
 	e := setup(b, gateOff)
 	e.needProduct()
 
@@ -37,45 +38,74 @@ func BenchmarkDeletion(b *testing.B) {
 	regular := numbered("regular", count, func(name string) *pod { return e.mesh(name, "drain=1") })
 	e.start(regular...)
 	time.Sleep(settle)
-	e.reportFootprint(b)
 	compare(b, "gap", baseline, e.medianGap(regular))
 }
 
-// BenchmarkPowerOff times a power-off of the same pods, with native sidecars, under lastout and under the kubelet's
-// graceful node shutdown. The kubelet goes second, because its pods do not come back. The log has the journal up to
-// lastout's first signal, as a profile.
+// BenchmarkStart times creation to Ready for pods that are created together, on a stock node and through the gate.
+// It also reports what the daemon uses from the moment that they run.
+func BenchmarkStart(b *testing.B) {
+	const count = 20
+	start := func(e env) float64 {
+		time.Sleep(settle)
+		return median(e.timesToReady(numbered("pod", count, func(name string) *pod { return e.mesh(name, "") })))
+	}
+	var direct float64
+	b.Run("stock", func(b *testing.B) { direct = start(setupOn(b, site{stock: true})) })
+	b.Run("lastout", func(b *testing.B) {
+		e := setup(b, gateOn)
+		e.needProduct()
+		compare(b, "ready", direct, start(e))
+		e.reportFootprint(b, "early")
+		time.Sleep(2 * settle)
+		e.reportFootprint(b, "settled")
+	})
+}
+
+// BenchmarkPowerOff times power-offs of pods with native sidecars, under lastout and under the kubelet's graceful node
+// shutdown. The log has the journal up to lastout's first signal, as a profile.
 func BenchmarkPowerOff(b *testing.B) {
-	const count = 10
+	const samples, count = 5, 10
 	e := setup(b, gateOff)
 	e.needProduct()
-	pods := numbered("pod", count, func(name string) *pod { return e.pod(name).with("app", "drain=2").native("proxy", "") })
-	e.start(pods...)
-	signal, release := e.powerOffTimes("lastout", pods)
-	began := e.began()
-
-	e.boot()
-	e.show(fmt.Sprintf(`journalctl -q -b -1 -o short-monotonic --no-hostname -t systemd -t systemd-logind -t lastout |
-		tr -d '[]' | awk '$1 > %[1]f && $1 < %[1]f + %[2]f { $1 = sprintf("%%.2f", $1 - %[1]f); print }'`, began, signal))
-	e.waitRunning(pods...)
-	e.stopDaemon()
+	side := func(driver string, waitLock func()) (signals, releases []float64) {
+		for n := range samples {
+			waitLock()
+			pods := numbered(fmt.Sprint(driver, n), count, func(name string) *pod { return e.pod(name).with("app", "drain=2").native("proxy", "") })
+			e.start(pods...)
+			signal, release := e.powerOffTimes(driver, pods)
+			signals, releases = append(signals, signal), append(releases, release)
+			began := e.began()
+			e.deleteAll()
+			e.boot()
+			if n == 0 && !e.stock {
+				e.show(fmt.Sprintf(`journalctl -q -b -1 -o short-monotonic --no-hostname -t systemd -t systemd-logind -t lastout |
+					tr -d '[]' | awk '$1 > %[1]f && $1 < %[1]f + %[2]f { $1 = sprintf("%%.2f", $1 - %[1]f); print }'`, began, signal))
+			}
+		}
+		return signals, releases
+	}
+	signals, releases := side("lastout", e.waitEnforced)
+	e.purge()
+	e.stock = true
 	e.kubeletShutdown()
-	e.must(e.node.WaitReady())
-	baseSignal, baseRelease := e.powerOffTimes("kubelet", pods)
+	baseSignals, baseReleases := side("kubelet", e.waitKubeletLock)
 
-	compare(b, "first-signal", baseSignal, signal)
-	compare(b, "release", baseRelease, release)
+	compare(b, "first-signal", median(baseSignals), median(signals))
+	compare(b, "release", median(baseReleases), median(releases))
 }
 
 // BenchmarkOrderedStart times a sidecar's readiness to its app's start: a native sidecar with a startup probe against
-// a regular one in an ordered start. The two take turns on one node.
+// a regular one in an ordered start. The two take turns on one node, each alone on it.
 func BenchmarkOrderedStart(b *testing.B) {
-	const count = 5
+	const count = 9
 	e := setup(b, gateOn)
 	e.needProduct()
 	e.pushProgram("standin")
 	startupProbe := func(_ *pod, c *corev1.Container) { c.StartupProbe, c.ReadinessProbe = c.ReadinessProbe, nil }
 	wait := func(p *pod) float64 {
 		e.await("start", e.bare(p).Name+"/app")
+		e.delete(p.Name)
+		e.waitGone(p.Name)
 		return e.at(p.Name+"/app", "start") - e.at(p.Name+"/proxy", "ready")
 	}
 	var native, ordered []float64
@@ -90,7 +120,7 @@ func BenchmarkOrderedStart(b *testing.B) {
 // BenchmarkUpgrade times the gap in a sidecar's image change: in a pod that lastout ignores against one that it does
 // not. The two take turns on one node.
 func BenchmarkUpgrade(b *testing.B) {
-	const count = 5
+	const count = 7
 	e := setup(b, gateOn)
 	e.needProduct()
 	images := e.newRegistry()
@@ -106,6 +136,7 @@ func BenchmarkUpgrade(b *testing.B) {
 		ignored, kept = append(ignored, gap("ignored", n)), append(kept, gap("kept", n))
 	}
 	b.Logf("in seconds, ignored: %.2f, kept: %.2f", ignored, kept)
+	e.wantAtMost("the longest gap, which a median would hide", slices.Max(kept), pullTakes.Seconds())
 	compare(b, "gap", median(ignored), median(kept))
 }
 
@@ -153,9 +184,28 @@ func (e env) medianGap(pods []*pod) float64 {
 	return median(gaps)
 }
 
+// timesToReady creates the pods, and returns the seconds until the API showed each as Ready.
+func (e env) timesToReady(pods []*pod) []float64 {
+	began, times := time.Now(), map[string]float64{}
+	for _, p := range pods {
+		e.bare(p)
+	}
+	e.within(3*patience, "the pods to be Ready", func() error {
+		for _, p := range e.pods("") {
+			if _, seen := times[p.Name]; !seen && ready(p) {
+				times[p.Name] = time.Since(began).Seconds()
+			}
+		}
+		time.Sleep(time.Second) // the API server shares the node's processors
+		return unless(len(times) == len(pods), "%d are", len(times))
+	})
+	sorted := slices.Sorted(maps.Values(times))
+	e.Logf("Ready after, in seconds: %.0f", sorted)
+	return sorted
+}
+
 // powerOffTimes returns the seconds from the request to the first app's signal, and to the lock's release.
 func (e env) powerOffTimes(driver string, pods []*pod) (signal, release float64) {
-	e.show("systemd-inhibit --list")
 	time.Sleep(settle)
 	e.powerOff("systemctl poweroff")
 	e.waitOff()
@@ -172,7 +222,7 @@ func (e env) powerOffTimes(driver string, pods []*pod) (signal, release float64)
 }
 
 // reportFootprint gives the kubelet's figures too, since emulation multiplies the CPU time of both.
-func (e env) reportFootprint(b *testing.B) {
+func (e env) reportFootprint(b *testing.B, period string) {
 	const ticksPerSecond, pageMiB = 100, 4.0 / 1024
 	type usage struct{ uptime, ticks, pages float64 }
 	read := func(unit string) (u usage) {
@@ -185,7 +235,7 @@ func (e env) reportFootprint(b *testing.B) {
 	time.Sleep(2 * settle)
 	for unit, was := range before {
 		now := read(unit)
-		b.ReportMetric(100*(now.ticks-was.ticks)/ticksPerSecond/(now.uptime-was.uptime), unit+"-idle-cpu-%")
+		b.ReportMetric(100*(now.ticks-was.ticks)/ticksPerSecond/(now.uptime-was.uptime), unit+"-"+period+"-cpu-%")
 		b.ReportMetric(now.pages*pageMiB, unit+"-resident-MiB")
 	}
 }
