@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Fetches everything the virtual-machine tests need from the network: host tools, Kubernetes, containerd and a
 # Debian root file system. Run it as root on Debian 12 with Go and micromamba. What is already there is left alone.
-# With LASTOUT_E2E_FULL=1 it also provides critest, crun and gVisor, which only the long tests use.
+# With LASTOUT_E2E_FULL=1 it also provides critest, crun, gVisor and images for kubeadm, which only the long tests use.
 # LASTOUT_E2E_DEBIAN=trixie makes the node a Debian 13; give it a LASTOUT_E2E_CACHE of its own to keep both.
 # The unit tests need promtool, helm, haproxy and nginx: put the directory named in the last line of output on PATH.
 set -euo pipefail
@@ -13,6 +13,7 @@ conda_packages=(kubernetes-node=1.34 kubernetes-server=1.34 kubernetes-client=1.
 proxy_packages=(haproxy nginx liblua5.3-0 libopentracing-c-wrapper0 libopentracing1)
 containerd_version=v2.4.2
 critest_version=v1.34.0
+gvisor_version=v0.0.0-20250503011706-39ed1f5ac29c
 node_packages=systemd,systemd-sysv,dbus,udev,linux-image-cloud-amd64,openssh-server,containerd,runc
 node_packages+=,containernetworking-plugins,iptables,iproute2,procps,curl,busybox-static,kmod,jq,ca-certificates,mount,rpm
 
@@ -70,12 +71,36 @@ unpack() (
 )
 pack_runtimes() {
   unpack runtimes crun libyajl2 runsc
+  # Debian's package lacks gVisor's shim for containerd.
+  CGO_ENABLED=0 GOBIN=$tools/runtimes go install gvisor.dev/gvisor/shim@"$gvisor_version"
+  mv "$tools/runtimes/shim" "$tools/runtimes/usr/bin/containerd-shim-runsc-v1"
   tar -C "$tools/runtimes" --remove-files -cf "$tools/runtimes/runtimes.tar" usr
 }
-[[ ${LASTOUT_E2E_FULL:-} != 1 ]] || provide runtimes bookworm pack_runtimes
+[[ ${LASTOUT_E2E_FULL:-} != 1 ]] || provide runtimes "bookworm $gvisor_version" pack_runtimes
 provide prometheus bookworm unpack prometheus prometheus
 provide proxies "bookworm ${proxy_packages[*]}" unpack proxies "${proxy_packages[@]}"
 proxy_libraries=$tools/proxies/usr/lib/x86_64-linux-gnu
+
+# pack_image CONFIG TAGS: turns the directory "layer" into image.tar. The arguments are JSON, without their brackets.
+pack_image() {
+  tar -C layer -cf layer.tar .
+  printf '{"architecture":"amd64","os":"linux","config":{%s},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
+    "$1" "$(sha256sum layer.tar | cut -d' ' -f1)" >config.json
+  printf '[{"Config":"config.json","RepoTags":[%s],"Layers":["layer.tar"]}]' "$2" >manifest.json
+  tar --remove-files -cf image.tar config.json manifest.json layer.tar
+  rm -r layer
+}
+
+# One image with all four programs, under each name that kubeadm looks for.
+build_control_plane_image() (
+  mkdir -p "$tools/control-plane/layer"
+  cd "$tools/control-plane"
+  install -D -t layer/bin "$tools"/k8s/bin/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}
+  install -D -t layer/lib64 /lib64/ld-linux-x86-64.so.2 # they ask for a loader, though for no library
+  version=$("$tools/k8s/bin/kubeadm" version -o short)
+  pack_image '"Env":["PATH=/bin"]' "$(printf '"e2e.test/%s",' kube-{apiserver,controller-manager,scheduler}:"$version")\"e2e.test/etcd:3.4.16\""
+)
+[[ ${LASTOUT_E2E_FULL:-} != 1 ]] || provide control-plane "$(<"$tools/k8s.version")" build_control_plane_image
 
 # A container image of HAProxy and its libraries. It has the stop signal of HAProxy's own image, which the recipe names.
 build_haproxy_image() (
@@ -85,12 +110,7 @@ build_haproxy_image() (
   for library in $(LD_LIBRARY_PATH=$proxy_libraries ldd layer/bin/haproxy | grep -o '/[^ ]*'); do
     install -D "$library" "layer${library#"$tools/proxies"}"
   done
-  tar -C layer -cf layer.tar .
-  printf '{"architecture":"amd64","os":"linux","config":{"Env":["PATH=/bin"],"StopSignal":"SIGUSR1"},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
-    "$(sha256sum layer.tar | cut -d' ' -f1)" >config.json
-  echo '[{"Config":"config.json","RepoTags":["e2e.test/haproxy:1"],"Layers":["layer.tar"]}]' >manifest.json
-  tar --remove-files -cf image.tar config.json manifest.json layer.tar
-  rm -r layer
+  pack_image '"Env":["PATH=/bin"],"StopSignal":"SIGUSR1"' '"e2e.test/haproxy:1"'
 )
 provide haproxy-image "1 $(<"$tools/proxies.version")" build_haproxy_image
 

@@ -5,6 +5,7 @@ package e2e
 import (
 	"net/http"
 	"strconv"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,9 +33,13 @@ func TestPlatforms(t *testing.T) {
 	long(t)
 	for _, p := range []platform{
 		{name: "distribution", options: vm.Options{OldContainerd: true}},
-		{name: "crun-upheld", upheld: true, runtime: "runtime_type = 'io.containerd.runc.v2'\noptions = {SystemdCgroup = true, BinaryName = 'crun'}"},
+		{
+			name: "crun-upheld", upheld: true, options: vm.Options{OldContainerd: true}, // Debian's crun refuses containerd 2's specs
+			runtime: "runtime_type = 'io.containerd.runc.v2'\noptions = {SystemdCgroup = true, BinaryName = 'crun'}",
+		},
 		{name: "gvisor", opaque: true, runtime: "runtime_type = 'io.containerd.runsc.v1'"},
 		{name: "cgroup-v1", options: vm.Options{CgroupV1: true}},
+		{name: "kubeadm", options: vm.Options{Kubeadm: true}},
 	} {
 		t.Run(p.name, func(t *testing.T) {
 			e := setupOn(t, site{options: p.options, gate: gateOn})
@@ -54,16 +59,29 @@ func (p platform) prepare(e env) {
 	}
 	if p.runtime != "" {
 		e.must(e.node.Push(vm.Runtimes(), "/root/runtimes.tar"))
-		table := "[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes." + p.name + "]\n" + p.runtime
+		plugin := "io.containerd.cri.v1.runtime"
+		if p.options.OldContainerd {
+			plugin = "io.containerd.grpc.v1.cri"
+		}
+		table := "[plugins.'" + plugin + "'.containerd.runtimes." + p.name + "]\n" + p.runtime
 		e.sh("tar -C / -xf /root/runtimes.tar; echo " + vm.Quote(table) + " >>/etc/containerd/config.toml; systemctl restart containerd")
 		e.must(e.node.API(http.MethodPost, "/apis/node.k8s.io/v1/runtimeclasses", nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: p.name}, Handler: p.name}, nil))
 	}
-	e.show("systemctl --version | head -n1; containerd --version; stat -fc %T /sys/fs/cgroup; lastout status || true")
+	if p.options.Kubeadm {
+		e.run("the gate outlasts kubeadm's rewriting of the kubelet's config", func(e env) {
+			e.show("kubeadm upgrade node phase kubelet-config; systemctl restart kubelet")
+			e.waitEnforced()
+		})
+	}
+	e.waitEnforced()
 }
 
 func (p platform) place(pod *pod) *pod {
 	if p.runtime != "" {
 		pod.Spec.RuntimeClassName = &p.name
+	}
+	if p.opaque {
+		pod.ownNetwork() // a sandbox with its own kernel cannot share the host's
 	}
 	return pod
 }
@@ -71,7 +89,15 @@ func (p platform) place(pod *pod) *pod {
 func (p platform) coreScenarios(e env) {
 	e.job(p.place(e.mesh("job", "life=2")), corev1.RestartPolicyNever, 0)
 	e.start(p.place(e.mesh("deleted", "drain=3")), p.place(e.mesh("killed", "drain=3 hold").grace(150)), p.place(e.oomPod("scored")), e.hog())
+	e.show("systemctl --version | head -n1; containerd --version; stat -fc %T /sys/fs/cgroup; lastout status || true")
 
+	if p.options.CgroupV1 {
+		e.run("status says that upgrades cannot work", func(e env) {
+			e.waitStatus("the reason", func(s status) bool {
+				return !s.SidecarUpgrade.Enforced && strings.Contains(s.SidecarUpgrade.Detail, "scopes")
+			})
+		})
+	}
 	e.run("Job", func(e env) {
 		e.eventually("its result", func() error { return unless(e.jobResult("job") == judge.Complete, "it is %s", e.jobResult("job")) })
 	})
@@ -106,6 +132,10 @@ func (p platform) coreScenarios(e env) {
 			e.softReboot()
 		}
 		e.powerOff("systemctl poweroff")
+		if p.options.Kubeadm {
+			e.awaitDrain(6, "last/app")
+			e.run("the API outlasts the apps", func(e env) { e.must(e.node.API(http.MethodGet, "/readyz", nil, nil)) })
+		}
 		e.waitOff()
 		starts := e.count("last/app", "start")
 		if version >= 254 && starts != 2 || version < 254 && starts != 1 {
@@ -118,6 +148,14 @@ func (p platform) coreScenarios(e env) {
 			e.wantCount(0, "start", "scored/istio-proxy#2") // it stops at once, and a kubelet would have 8 s to restart it
 		}
 	})
+	if p.options.Kubeadm {
+		e.run("the control plane comes back", func(e env) {
+			e.boot()
+			e.await("start", "last/app", "last/istio-proxy")
+			e.waitEnforced()
+			e.show("lastout report --node")
+		})
+	}
 }
 
 // softReboot restarts user space, which keeps /run and the boot's id.

@@ -134,8 +134,8 @@ type problem struct{ Code, Message, Remedy string }
 
 // status is the part of lastout status that the tests rely on.
 type status struct {
-	NodeShutdown, PodDeletion enforcement
-	Lock                      struct {
+	NodeShutdown, PodDeletion, SidecarUpgrade enforcement
+	Lock                                      struct {
 		Held                          bool
 		GrantedSeconds, NeededSeconds float64
 	}

@@ -31,8 +31,11 @@ func (m *Machine) startControlPlane() error {
 	return m.StartAPI()
 }
 
-// StartAPI starts or thaws the API server and waits until it is ready.
+// StartAPI starts or thaws the API server and waits until it is ready. One that kubeadm put on the node is the kubelet's to start.
 func (m *Machine) StartAPI() error {
+	if m.options.Kubeadm {
+		return nil
+	}
 	cert, key := imageFile("api.crt"), imageFile("api.key")
 	if server := m.process("apiserver"); server.running() {
 		return server.signal(syscall.SIGCONT)

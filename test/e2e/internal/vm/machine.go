@@ -35,6 +35,7 @@ const (
 type Options struct {
 	OldContainerd bool   // Debian's own containerd instead of 2.x
 	CgroupV1      bool   // the legacy hierarchy, with the cgroupfs driver
+	Kubeadm       bool   // made by kubeadm, with the control plane on the node
 	KubeletConfig string // extra top-level lines of kubelet configuration
 }
 
@@ -78,7 +79,11 @@ func (m *Machine) provision(options Options) error {
 		return err
 	}
 	controlPlane := make(chan error, 1)
-	go func() { controlPlane <- m.startControlPlane() }()
+	if options.Kubeadm {
+		controlPlane <- nil
+	} else {
+		go func() { controlPlane <- m.startControlPlane() }()
+	}
 	if err := errors.Join(m.Boot(), <-controlPlane); err != nil {
 		return err
 	}
@@ -92,7 +97,11 @@ func (m *Machine) provision(options Options) error {
 	script += `for unit in containerd kubelet; do systemctl -q enable --no-reload $unit; done
 		systemctl start containerd kubelet
 		ctr -n k8s.io images import /opt/probe.tar`
-	if _, err := m.Run(script); err != nil {
+	_, err := m.Run(script)
+	if err == nil && options.Kubeadm {
+		err = m.initCluster()
+	}
+	if err != nil {
 		return err
 	}
 	return m.WaitReady()
@@ -149,16 +158,20 @@ func (m *Machine) Boot() error {
 func (m *Machine) boot() error {
 	m.hangUp()
 	boot := m.boots() + 1
+	memory, forwards := "3072", "hostfwd=tcp:127.0.0.1:2222-:22,hostfwd=tcp:10.0.2.15:10250-:10250,hostfwd=tcp:"+metricsAddress+"-:9753"
+	if m.options.Kubeadm {
+		memory, forwards = "3584", forwards+",hostfwd=tcp:127.0.0.1:6443-:6443"
+	}
 	// The kernel has NVMe and ext4 built in, which saves unpacking an initrd. KVM is not used: it hangs where nested.
 	// Fixed addresses let QEMU reuse translated code across processes, and small pages save clearing large ones.
 	err := m.start("qemu", "qemu-system-x86_64", "-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "qemu64",
-		"-smp", "2", "-m", "3072", "-nodefaults", "-display", "none", "-no-reboot", "-kernel", imageFile("kernel"),
+		"-smp", "2", "-m", memory, "-nodefaults", "-display", "none", "-no-reboot", "-kernel", imageFile("kernel"),
 		"-append", "root=/dev/nvme0n1 rw rootwait console=ttyS0 loglevel=4 net.ifnames=0 mitigations=off "+
 			"no_timer_check tsc=reliable cryptomgr.notests init_on_alloc=0 norandmaps nokaslr transparent_hugepage=never audit=0 apparmor=0 "+
 			fmt.Sprint("systemd.unified_cgroup_hierarchy=", !m.options.CgroupV1),
 		"-drive", "file="+runFile("disk.qcow2")+",if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=e2e",
 		"-device", "virtio-rng-pci",
-		"-nic", "user,model=virtio-net-pci,hostfwd=tcp:127.0.0.1:2222-:22,hostfwd=tcp:10.0.2.15:10250-:10250,hostfwd=tcp:"+metricsAddress+"-:9753",
+		"-nic", "user,model=virtio-net-pci,"+forwards,
 		"-serial", "file:"+consoleFile(boot), "-serial", "file:"+eventsFile(boot),
 		"-monitor", "unix:"+runFile("monitor")+",server,nowait")
 	if err != nil {
