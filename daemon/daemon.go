@@ -133,6 +133,11 @@ func wire(p Parts, life *work.Group, runtime *cri.Client, gateOptions gate.Optio
 		Group: life, Clock: clock, Log: p.Log, Facts: d.facts, Runtime: runtime, Cache: cache, Run: run, State: state,
 		Ledger: records, Metrics: counts, Logind: p.Logind, Host: p.Host, API: p.API, ExtendStop: p.Notifier.ExtendStop,
 		TellPod: func(uid string, in decide.Input) { d.pods.Tell(uid, in) },
+		SetWatching: func(on bool) {
+			if api, ok := p.API.(interface{ SetWatching(bool) }); ok {
+				api.SetWatching(on)
+			}
+		},
 	})
 	d.pods = pods.New(pods.Options{
 		Group: life, Clock: clock, Log: p.Log, Runtime: runtime, Cache: cache, Store: run, Ledger: records,

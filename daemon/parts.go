@@ -76,7 +76,8 @@ type Logind interface {
 	Refresh(context.Context) logind.State
 }
 
-// API is the API server. [kube.Client] is one.
+// API is the API server. [kube.Client] is one. An API that has its method SetWatching ends its watches when the
+// node's own API server is stopped.
 type API interface {
 	Watch(ctx context.Context, update func(changed []shutdown.Pod, gone []string, complete bool))
 	Err() error

@@ -53,7 +53,8 @@ type Client struct {
 	// dialing is a lock that a caller can stop waiting for. It guards changes of conn.
 	dialing chan struct{}
 	// err is what Err returns.
-	err atomic.Pointer[error]
+	err      atomic.Pointer[error]
+	watching atomic.Pointer[watchPeriod]
 }
 
 // New returns a client, which connects when it is first used.
@@ -70,6 +71,7 @@ func New(opts Options) *Client {
 		dialing:  make(chan struct{}, 1),
 	}
 	c.setErr(errors.New("the API server has not answered yet"))
+	c.SetWatching(true)
 	return c
 }
 

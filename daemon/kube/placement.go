@@ -55,7 +55,9 @@ func (c *Client) follow(ctx context.Context, collection string, name func(*conne
 	for failing := false; ctx.Err() == nil; {
 		conn, err := c.refresh(ctx)
 		if err == nil {
-			err = c.followOnce(ctx, conn, collection, "metadata.name="+name(conn), report)
+			err = c.ifWatching(ctx, func(ctx context.Context) error {
+				return c.followOnce(ctx, conn, collection, "metadata.name="+name(conn), report)
+			})
 		}
 		if err != nil && !failing && ctx.Err() == nil {
 			c.opts.Log.Warn("cannot watch; trying again", "resource", collection, "error", err)

@@ -71,7 +71,7 @@ func (c *Client) Watch(ctx context.Context, deliver func(changed []shutdown.Pod,
 	w := watcher{Client: c, deliver: deliver}
 	for pause := c.timing.firstRetry; ctx.Err() == nil; pause = min(2*pause, c.timing.lastRetry) {
 		began := time.Now()
-		err := w.round(withLog(ctx, c.opts.Log))
+		err := c.ifWatching(withLog(ctx, c.opts.Log), w.round)
 		if answered(err) && !overloaded(err) {
 			w.version = ""
 		}

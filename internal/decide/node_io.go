@@ -131,6 +131,9 @@ type Tell struct {
 // Announce sets [Rules.Underway] for every pod.
 type Announce struct{ Method shutdown.Method }
 
+// Watch ends the daemon's watches of the API server, or lets them resume.
+type Watch struct{ On bool }
+
 // HoldLock takes or releases the delay lock.
 type HoldLock struct{ Want bool }
 
@@ -159,6 +162,7 @@ func (Do) nodeEffect()          {}
 func (CancelTasks) nodeEffect() {}
 func (Tell) nodeEffect()        {}
 func (Announce) nodeEffect()    {}
+func (Watch) nodeEffect()       {}
 func (HoldLock) nodeEffect()    {}
 func (SaveNode) nodeEffect()    {}
 func (ExtendStop) nodeEffect()  {}

@@ -240,6 +240,9 @@ func (n *Node) whileReleased() {
 		n.log("the node did not shut down; putting it back to work")
 		n.do(CancelTasks{})
 		n.do(Announce{})
+		if r.unwatched {
+			n.do(Watch{On: true})
+		}
 		r.undo = []Do{{Task: Task{Chore: Flush}}}
 		if r.Fenced {
 			r.undo = append(r.undo, Do{Task: Task{Chore: Unfence}, Text: r.Unit})

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lastout/lastout/shutdown"
@@ -25,6 +26,8 @@ type waves struct {
 	listed  []shutdown.Pod
 	listErr error
 	synced  bool
+	// unwatched is set once the watches of the API server have been ended.
+	unwatched bool
 	// count is how many stages this daemon has begun.
 	count  int
 	passes map[string]int  // by pod
@@ -116,6 +119,11 @@ func (n *Node) beginStage(stage shutdown.Step) {
 		r.Report.Steps = append(r.Report.Steps, stageReport(stage, n.now))
 	}
 	n.do(SaveNode{})
+	if slices.ContainsFunc(stage.Pods, isAPIServer) {
+		// It waits for open watches, so ours would have it killed at the end of its grace.
+		r.unwatched = true
+		n.do(Watch{On: false})
+	}
 	for _, pod := range stage.Pods {
 		m := &member{pod: pod}
 		r.members[pod.UID] = m
@@ -130,6 +138,10 @@ func (n *Node) beginStage(stage shutdown.Step) {
 		}
 	}
 	n.log("node shutdown: stopping wave %s: %d pods, grace %s", stage.Name, len(stage.Pods), stage.Grace.Round(time.Millisecond))
+}
+
+func isAPIServer(pod shutdown.Pod) bool {
+	return pod.Static && strings.HasPrefix(pod.Name, "kube-apiserver-")
 }
 
 func (n *Node) stopPod(m *member) {

@@ -153,7 +153,9 @@ func (p platform) coreScenarios(e env) {
 			e.boot()
 			e.await("start", "last/app", "last/istio-proxy")
 			e.waitEnforced()
-			e.show("lastout report --node")
+			if strings.Contains(e.show("lastout report --node"), "kube-apiserver ran out") {
+				e.Error("the API server was killed")
+			}
 		})
 	}
 }

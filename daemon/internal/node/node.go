@@ -54,8 +54,9 @@ type Options struct {
 		Uncordon(context.Context) error
 		NodeEvent(context.Context, kube.Event) error
 	}
-	ExtendStop func(time.Duration)
-	TellPod    func(uid string, in decide.Input)
+	ExtendStop  func(time.Duration)
+	SetWatching func(on bool)
+	TellPod     func(uid string, in decide.Input)
 }
 
 // Executor is safe for concurrent use.
@@ -174,6 +175,8 @@ func (e *Executor) perform(effect decide.NodeEffect) {
 		e.TellPod(effect.UID, effect.Input)
 	case decide.Announce:
 		e.Facts.SetUnderway(effect.Method)
+	case decide.Watch:
+		e.SetWatching(effect.On)
 	case decide.HoldLock:
 		e.Logind.Hold(effect.Want)
 	case decide.SaveNode:
