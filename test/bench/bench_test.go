@@ -40,7 +40,7 @@ func (n *node) share(f func()) float64 {
 }
 
 // BenchmarkAtRest measures the real binary with pods of three containers. The
-// targets at 110 pods are 40 MiB and 0.3% of a core; ten times the pods may cost
+// targets at 110 pods are 28 MiB and 0.2% of a core; ten times the pods may cost
 // ten times as much.
 func BenchmarkAtRest(b *testing.B) {
 	binary := build(b)
