@@ -42,16 +42,29 @@ type soak struct {
 
 	kills                                                   map[string]int
 	deleted, outOfOrder, killedEarly, stuck, logindRestarts int
+	features                                                featureCounts
 }
 
-// TestSoak deletes 200 pods, or LASTOUT_SOAK_PODS. LASTOUT_SOAK_SEED repeats the choices of an earlier run.
+// TestSoak deletes 200 pods, or LASTOUT_SOAK_PODS, with lastout and on a stock node. Both have the same kills, but for
+// those of the daemon. LASTOUT_SOAK_SEED repeats the choices of an earlier run.
 func TestSoak(t *testing.T) {
 	long(t)
 	total, seed := number(t, "LASTOUT_SOAK_PODS", 200), number(t, "LASTOUT_SOAK_SEED", rand.IntN(1e9))
 	t.Logf("LASTOUT_SOAK_PODS=%d LASTOUT_SOAK_SEED=%d", total, seed)
-	s := &soak{env: setup(t, gateOn), random: rand.New(rand.NewPCG(uint64(seed), 0)), kills: map[string]int{}}
-	s.needProduct()
-	s.sh("systemctl reset-failed lastout") // earlier tests' starts count towards the limit
+	side := func(name string, on site) {
+		t.Run(name, func(t *testing.T) {
+			(&soak{env: setupOn(t, on), random: rand.New(rand.NewPCG(uint64(seed), 0)), kills: map[string]int{}}).run(total)
+		})
+	}
+	if !onlyStock {
+		side("lastout", site{gate: gateOn})
+	}
+	side("stock", site{stock: true})
+}
+
+func (s *soak) run(total int) {
+	s.pushProgram("standin")
+	s.product("systemctl reset-failed lastout") // earlier tests' starts count towards the limit
 	defer s.judge()
 	defer s.watchReadiness()()
 
@@ -61,7 +74,7 @@ func TestSoak(t *testing.T) {
 	var before page
 	var pid string
 	for i := range batches {
-		if i == spared {
+		if i == spared && !s.stock {
 			s.waitNoContainers()
 			time.Sleep(settle)
 			before, pid = s.metrics(), s.daemonPID()
@@ -70,6 +83,9 @@ func TestSoak(t *testing.T) {
 	}
 
 	s.waitNoContainers()
+	if s.stock {
+		return
+	}
 	s.wantStatusFits()
 	s.show("systemd-inhibit --list | grep lastout")
 	if now := s.daemonPID(); now != pid {
@@ -120,7 +136,8 @@ func (s *soak) batch(index, size int, victims []string) {
 		}
 		return s.pod(name).with("app", app).istio("drain=0.3").grace(soakGrace)
 	})
-	s.start(pods...)
+	features := s.newFeatures(index)
+	s.start(append(pods, features.upgraded)...)
 	s.must(s.node.WaitReady())
 	if slices.Contains(victims, "lastout") {
 		time.Sleep(time.Until(s.daemonKilled.Add(daemonKillPace)))
@@ -129,6 +146,7 @@ func (s *soak) batch(index, size int, victims []string) {
 	s.excused.Store(slices.Contains(victims, "kubelet") || slices.Contains(victims, "containerd"))
 	deleted := time.Now()
 	s.delete(names...)
+	s.beginFeatures(features)
 	s.await("term", held[0])
 	for _, unit := range victims {
 		s.dawdle()
@@ -136,16 +154,17 @@ func (s *soak) batch(index, size int, victims []string) {
 	}
 	s.dawdle()
 	s.cue("release", held...)
-	left := s.pods("")
-	for ; len(left) > 0 && time.Since(deleted) < (soakGrace+30)*time.Second; left = s.pods("") {
-		time.Sleep(500 * time.Millisecond)
+	left := func() int {
+		return len(slices.DeleteFunc(s.pods(""), func(p corev1.Pod) bool { return !slices.Contains(names, p.Name) }))
 	}
+	s.allow((soakGrace+30)*time.Second-time.Since(deleted), func() bool { return left() == 0 })
 	s.deleted += size
 	s.Logf("batch %d: killed %v; %s, of which %s to stop", index, victims, time.Since(began).Round(time.Second), time.Since(deleted).Round(time.Second))
-	if s.stuck = len(left); s.stuck > 0 {
+	if s.stuck = left(); s.stuck > 0 {
 		s.Fatalf("pods are stuck past their grace:\n%s", s.kubectl("get", "pods", "-o", "wide"))
 	}
 	s.tally(names, victims)
+	s.tallyFeatures(features, victims)
 	if slices.Contains(victims, "dbus") {
 		s.bringLogindBack()
 	}
@@ -153,6 +172,9 @@ func (s *soak) batch(index, size int, victims []string) {
 }
 
 func (s *soak) kill(unit string) {
+	if unit == "lastout" && s.stock {
+		return
+	}
 	script := s.markScript("kill-"+unit) + "; systemctl kill --kill-who=main -s KILL " + unit
 	if _, err := s.node.Run(script); err != nil {
 		s.Logf("%s was not killed, as happens when it went down with the unit before it: %v", unit, err)
@@ -194,7 +216,7 @@ func (s *soak) tally(pods, victims []string) {
 			s.outOfOrder++
 			faults = append(faults, "the sidecar was signalled before the app ended")
 		}
-		if len(faults) > 0 {
+		if len(faults) > 0 && !s.stock {
 			s.Errorf("with %v killed: %q\n%s%s%s", victims, faults, life, seen.Of(sidecar), seen.Of("test"))
 			report, err := s.node.Run("lastout report " + s.ns + "/" + pod)
 			s.Logf("lastout's report (error: %v):\n%s", err, report)
@@ -242,7 +264,11 @@ func (s *soak) judge() {
 		"order violations: %d\ncontainers killed before their deadline: %d\nstuck pods: %d\n"+
 		"NotReady: %.1f s, and %.1f s after a kill of the kubelet or containerd",
 		s.deleted, s.kills, s.logindRestarts, s.outOfOrder, s.killedEarly, s.stuck, s.notReady.Seconds(), s.notReadyAsStock.Seconds())
-	if s.notReady > 0 {
+	s.Log(s.features)
+	if s.stock && s.outOfOrder == 0 {
+		s.Error("a stock node kept the order too, so the soak shows no improvement")
+	}
+	if s.notReady > 0 && !s.stock {
 		s.Error("the node was NotReady when a stock node would have been Ready")
 	}
 }
