@@ -15,8 +15,9 @@ import (
 const (
 	trafficPoll = 20 * time.Millisecond
 	// systemPoll paces the questions to systemd. A power-off that begins while the
-	// unit is stopping already sends no second signal.
-	systemPoll = time.Second
+	// unit is stopping already sends no second signal, and systemd signals no
+	// container until the daemon has noticed it.
+	systemPoll = 200 * time.Millisecond
 	askLimit   = 3 * time.Second
 	// exitTime is what systemd is asked to allow beyond the handover itself.
 	exitTime = 15 * time.Second
