@@ -117,6 +117,10 @@ func (t *Termination) graceShown(at time.Time) bool {
 // would grant the floor twice.
 func (t *Termination) kubeletDeadline(now time.Time, call Call, inFlight []Call) time.Time {
 	c := t.find(call.Container)
+	// Either of the two calls may be the first to arrive.
+	besideNative := func(o Call) bool {
+		return !o.Hook && o.Container != call.Container && (c.Kind == Native || t.find(o.Container).Kind == Native)
+	}
 	switch {
 	case call.Timeout > Floor || c.PreStop == nil && c.Kind != Native:
 		return now.Add(call.Timeout)
@@ -124,7 +128,7 @@ func (t *Termination) kubeletDeadline(now time.Time, call Call, inFlight []Call)
 		return t.Deadline // its clock ran on while its other calls waited
 	case !c.hookAsked.IsZero() && c.hookEnd.IsZero():
 		return now // it gives up on a hook only when the grace has run out
-	case c.Kind == Native && slices.ContainsFunc(inFlight, func(o Call) bool { return !o.Hook && o.Container != call.Container }):
+	case slices.ContainsFunc(inFlight, besideNative):
 		return now // and likewise on the containers that a native sidecar waits for
 	}
 	return earlier(t.Deadline, now.Add(call.Timeout))
