@@ -131,3 +131,16 @@ func TestAnInfiniteDelayIsNoLimit(t *testing.T) {
 		}
 	})
 }
+
+// Mountpoint's pods ask for 10 minutes and need 90 s.
+func TestAServerThatNeedsLessThanItsGraceIsNotCutShort(t *testing.T) {
+	onNode(t, kit.Options{}, func(r *rig) {
+		p := pod("mp", container{Name: "mountpoint"})
+		p.Namespace, p.Grace = "mount-s3", 10*time.Minute
+		r.Add(p)
+		r.settle()
+		if pods := r.status().Pods; pods.Total != 1 || pods.CutShort != 0 {
+			r.t.Errorf("status counts %+v, want one pod that is not cut short", pods)
+		}
+	})
+}

@@ -114,7 +114,7 @@ func (r *Reporter) countPods(rules decide.Rules, states map[string]pods.State) c
 	}
 	for _, stage := range rules.Policy.Steps(running, rules.Shutdown.Budget, rules.Shutdown.Budget) {
 		for _, pod := range stage.Pods {
-			if pod.StopGrace() > stage.Grace {
+			if rules.Policy.NeededGrace(pod) > stage.Grace {
 				count.CutShort++
 			}
 		}
