@@ -76,8 +76,8 @@ func (k Known) drain(pod Pod, c Container) *Drain {
 // tiers are still ranks.
 func (p Policy) planDrains(r *reader, members []Member, parts map[string]part) {
 	skipped := r.names(annotationSkipDrain)
-	heldByName := slices.Concat(r.names(annotationSidecars), r.names(annotationDefer))
-	_, deferStated := r.value(annotationDefer)
+	deferred, deferStated := deferredHooks(r, parts)
+	heldByName := slices.Concat(r.names(annotationSidecars), deferred)
 	for i := range members {
 		m := &members[i]
 		if m.Role != Sidecar {

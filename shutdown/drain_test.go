@@ -78,6 +78,7 @@ func TestSidecarsThatAreNotHeld(t *testing.T) {
 		"as one of all the rest": {podOf("actors daprd x", "lastout/apps=actors"), "actors daprd > x"},
 		"held by name":           {podOf("actors daprd", "lastout/sidecars=daprd"), "actors > daprd"},
 		"held for its hook":      {hooked(podOf("actors daprd", "lastout/defer-prestop=daprd"), script("true")), "actors > daprd"},
+		"named, with no hook":    {podOf("actors daprd", "lastout/defer-prestop=daprd"), "actors daprd"},
 		"native":                 {podOf("^daprd actors"), "actors > daprd"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -154,8 +154,8 @@ func anyGlob(patterns []string, s string) bool {
 
 func (p Policy) members(r *reader, parts map[string]part) []Member {
 	pod := r.pod
-	named, deferred, essential := r.names(annotationSidecars), r.names(annotationDefer), r.names(annotationEssential)
-	_, deferStated := r.value(annotationDefer)
+	named, essential := r.names(annotationSidecars), r.names(annotationEssential)
+	deferred, deferStated := deferredHooks(r, parts)
 	if len(essential) > 0 && pod.HasSpec && pod.RestartPolicy != RestartAlways {
 		r.warn(annotationEssential, "ignored: it needs restartPolicy Always")
 		essential = nil
@@ -191,9 +191,6 @@ func (p Policy) members(r *reader, parts map[string]part) []Member {
 			wanted := slices.Contains(deferred, c.Name) || !deferStated && ok && known.DeferPreStop
 			m.Deferred = wanted && m.hasHook(HookExec)
 		}
-		if slices.Contains(deferred, c.Name) && !m.Deferred {
-			r.warn(annotationDefer, quote(c.Name)+" is not a sidecar with an exec preStop hook")
-		}
 		members = append(members, m)
 	}
 	p.planDrains(r, members, parts)
@@ -201,6 +198,21 @@ func (p Policy) members(r *reader, parts map[string]part) []Member {
 	members = withOutgoing(pod, members)
 	numberTiers(members)
 	return members
+}
+
+// deferredHooks returns the sidecars whose hooks the pod defers, and whether that replaces
+// the defaults. A list of nothing but mistakes does not, or a typo would have Vault's hook run early.
+func deferredHooks(r *reader, parts map[string]part) (names []string, stated bool) {
+	for _, name := range r.names(annotationDefer) {
+		c, _ := r.pod.Container(name)
+		if (c.Kind == Native || parts[name].rank > 0) && c.PreStop != nil && c.PreStop.Kind == HookExec {
+			names = append(names, name)
+		} else {
+			r.warn(annotationDefer, quote(name)+" is not a sidecar with an exec preStop hook")
+		}
+	}
+	value, set := r.value(annotationDefer)
+	return names, set && value == "" || len(names) > 0
 }
 
 // numberTiers sorts members by rank and renumbers the sidecars' ranks from 1.

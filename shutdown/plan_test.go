@@ -166,7 +166,9 @@ func TestDeadlinesWhenAppsAreKilledForTheReserve(t *testing.T) {
 }
 
 func TestVaultsHookIsDeferredUnlessThePodSaysOtherwise(t *testing.T) {
-	for annotation, want := range map[string]bool{"other=": true, "lastout/defer-prestop=": false} {
+	for annotation, want := range map[string]bool{
+		"other=": true, "lastout/defer-prestop=": false, "lastout/defer-prestop=vault-agnet": true, "lastout/defer-prestop=app": true,
+	} {
 		pod := podOf("app vault-agent", annotation)
 		pod.Containers[1].PreStop = &shutdown.Hook{Kind: shutdown.HookExec}
 		if m, _ := (shutdown.Policy{}).Plan(pod).Member("vault-agent"); m.Deferred != want {
