@@ -28,6 +28,13 @@ func checkLock(f Facts, found findings) {
 	}
 }
 
+func checkGrace(f Facts, found findings) {
+	if f.Config.Node.Enabled && f.Config.Node.Grace <= decide.TooShort {
+		found.raise(graceTooShort, "a node shutdown is not ordered: node.grace leaves no time for it",
+			"raise node.grace above "+decide.Brief(decide.TooShort)+", or set `node.enabled: false`")
+	}
+}
+
 func checkDelay(f Facts, found findings) {
 	if !f.Verdict().Shutdown.On || f.Lock.Delay == 0 || f.Lock.Delay >= f.Config.Node.Grace {
 		return

@@ -55,6 +55,7 @@ var (
 	configInvalid      = define("config", "config-invalid", fault)
 	restartNeeded      = define("config", "restart-needed", limit)
 	observeMode        = define("config", "observe-mode", limit)
+	graceTooShort      = define("config", "grace-too-short", fault)
 	daemonDown         = define("daemon", "daemon-down", fault)
 	paused             = define("daemon", "paused", limit)
 	otherDaemon        = define("daemon", "other-daemon", fault)
@@ -102,7 +103,7 @@ func Codes() []Code {
 func Problems(f Facts) []Problem {
 	found := findings{}
 	for _, look := range []func(Facts, findings){
-		checkConfig, checkDaemon, checkLock, checkDelay, checkReboot, checkKubelet, checkEviction, checkPods, checkGate, checkCloud,
+		checkConfig, checkDaemon, checkLock, checkGrace, checkDelay, checkReboot, checkKubelet, checkEviction, checkPods, checkGate, checkCloud,
 	} {
 		look(f, found)
 	}

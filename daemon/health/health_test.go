@@ -68,6 +68,8 @@ func TestProblemsAndClaims(t *testing.T) {
 		{"capped, but the unit's stop goes on", func(f *Facts) {
 			f.Lock.Delay, f.DelayFile, f.ScopesOrdered = 5*time.Second, lateDropIn, true
 		}, "delay-capped", all, "only 5s"},
+		{"no time for an order", func(f *Facts) { f.Config.Node.Grace = 5 * time.Second }, "grace-too-short", "pods oom jobs", "node.grace"},
+		{"just time for an order", func(f *Facts) { f.Config.Node.Grace = 6 * time.Second }, "", all, ""},
 		{"old systemd", func(f *Facts) { f.SystemdVersion = 249 }, "reboot-bypasses-logind", all, "249"},
 		{"old systemd, covered", func(f *Facts) { f.SystemdVersion, f.ScopesOrdered = 249, true }, "", all, ""},
 		{"k3s", func(f *Facts) { noGate(f); f.Kubelet = host.Kubelet{Unit: "k3s.service", SharesRuntime: true} }, "no-fence gate-off", "oom jobs", "k3s.service"},

@@ -9,6 +9,9 @@ import (
 	"github.com/lastout/lastout/shutdown"
 )
 
+// TooShort is the longest budget that leaves a node shutdown no time for an order.
+const TooShort = shutdown.NodeMargin + shutdown.Floor
+
 // Facts are all that the verdict depends on.
 type Facts struct {
 	// Standby is set if another daemon acts on this node.
@@ -144,7 +147,7 @@ func (f Facts) approach(direct bool) Approach {
 	if !f.Switches.Pods {
 		unordered = "pods.enabled is false, so it signals apps and sidecars together"
 	}
-	tooShort := budget <= shutdown.NodeMargin+shutdown.Floor
+	tooShort := budget <= TooShort
 	node := shutdown.Node{
 		Enforcing: f.Switches.Node && f.whyIdle() == "" && !tooShort, Fenceable: f.NoFence == "",
 		KubeletLock: f.KubeletLock, Gate: unordered == "", Evict: f.Switches.Evict && !f.APIDown, Bypassed: direct,
