@@ -16,7 +16,7 @@ func configCommand() *cobra.Command {
 func configCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
-		Short: "List every mistake in the configuration, and fail if there is one",
+		Short: "List up to ten mistakes in the configuration, and fail if there is one",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			source := config.Source{Flags: cmd.Flags()}
