@@ -21,8 +21,8 @@ import (
 func TestFleet(t *testing.T) {
 	long(t)
 	e := setupOn(t, site{stock: true})
-	began := time.Now().Add(-time.Minute) // the node's clock may lag
-	e.sh("mkdir -p /etc/lastout/config.d")
+	began := time.Now().Add(-time.Minute)                         // the node's clock may lag
+	installed := e.sh("mkdir -p /etc/lastout/config.d; date +%s") // the journal also has earlier tests' lines
 	e.write(configPath, "mode: observe\nmetrics: {workloadLabel: true}\n")
 	e.install(debUnderTest(t))
 	t.Cleanup(func() { e.must(e.node.StopPrometheus()) })
@@ -47,7 +47,7 @@ func TestFleet(t *testing.T) {
 			Terminations, SidecarsGoneEarly, Kills int
 			IgnoreSignal                           []string
 		}
-		log := e.sh("journalctl -u lastout --no-pager")
+		log := e.sh("journalctl -u lastout --no-pager --since @" + installed)
 		e.Log(e.onWorkstation(log, "report", "-f", "-"), e.onWorkstation(log, "report", "--summary", "-f", "-"))
 		e.decode(e.onWorkstation(log, "report", "--summary", "-f", "-", "-o", "json"), &summary)
 		if len(summary) != 2 || summary[0].Name != "shell" || summary[0].Kills != 1 || !slices.Equal(summary[0].IgnoreSignal, []string{"app"}) ||
