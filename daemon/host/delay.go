@@ -47,6 +47,8 @@ func (h *Host) RaiseDelay(ctx context.Context, want time.Duration) error {
 	if h.logindTold {
 		return nil
 	}
+	// SELinux may keep logind from reading a file that has the label of /run/systemd.
+	h.root.CopyLabel("/etc/systemd", delayDropIn)
 	// A logind that is not running reads the file when it starts.
 	err := unlessUnloaded(h.systemd.Kill(ctx, "systemd-logind.service", syscall.SIGHUP))
 	if err != nil && !isBusError(err, "org.freedesktop.systemd1.NoSuchProcess") {

@@ -5,6 +5,7 @@ package rootfs
 import (
 	"os"
 	"path/filepath"
+	"syscall"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 )
@@ -36,4 +37,14 @@ func (r Root) ReadFile(p string) ([]byte, error) { return os.ReadFile(r.Path(p))
 func (r Root) Exists(p string) bool {
 	_, err := os.Stat(r.Path(p))
 	return err == nil
+}
+
+// CopyLabel gives a file the SELinux label of another. On a host without labels, or whose policy
+// forbids it, the file keeps what it has.
+func (r Root) CopyLabel(from, to string) {
+	const attribute = "security.selinux"
+	label := make([]byte, 4096)
+	if n, err := syscall.Getxattr(r.Path(from), attribute, label); err == nil {
+		_ = syscall.Setxattr(r.Path(to), attribute, label[:n], 0)
+	}
 }
