@@ -2,7 +2,8 @@
 # Fetches everything the virtual-machine tests need from the network: host tools, Kubernetes, containerd and a
 # Debian root file system. Run it as root on Debian 12 with Go and micromamba. What is already there is left alone.
 # With LASTOUT_E2E_FULL=1 it also provides critest, crun, gVisor and images for kubeadm, which only the long tests use.
-# LASTOUT_E2E_DEBIAN=trixie makes the node a Debian 13; give it a LASTOUT_E2E_CACHE of its own to keep both.
+# LASTOUT_E2E_DEBIAN=trixie makes the node a Debian 13, and LASTOUT_E2E_SELINUX=1 has it enforce Debian's SELinux
+# policy. Give such a node a LASTOUT_E2E_CACHE of its own to keep both.
 # The unit tests need promtool, helm, haproxy and nginx: put the directory named in the last line of output on PATH.
 set -euo pipefail
 
@@ -16,6 +17,10 @@ critest_version=v1.34.0
 gvisor_version=v0.0.0-20250503011706-39ed1f5ac29c
 node_packages=systemd,systemd-sysv,dbus,udev,linux-image-cloud-amd64,openssh-server,containerd,runc
 node_packages+=,containernetworking-plugins,iptables,iproute2,procps,curl,busybox-static,kmod,jq,ca-certificates,mount,rpm
+if [[ ${LASTOUT_E2E_SELINUX:-} == 1 ]]; then
+  host_packages+=(policycoreutils)
+  node_packages+=,selinux-policy-default,policycoreutils,selinux-utils
+fi
 
 # provide NAME VERSION COMMAND...: runs the command unless $tools/NAME was completed for this version.
 provide() {

@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"net/http"
+	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,6 +28,8 @@ type platform struct {
 	opaque bool
 	// upheld has systemd start the kubelet again whenever it stops, as on Flatcar.
 	upheld bool
+	// confined needs the node that enforces an SELinux policy.
+	confined bool
 }
 
 // TestPlatforms runs the core scenarios on each platform, in one boot.
@@ -40,9 +44,13 @@ func TestPlatforms(t *testing.T) {
 		{name: "gvisor", opaque: true, runtime: "runtime_type = 'io.containerd.runsc.v1'"},
 		{name: "cgroup-v1", options: vm.Options{CgroupV1: true}},
 		{name: "kubeadm", options: vm.Options{Kubeadm: true}},
+		{name: "selinux", confined: true},
 	} {
 		t.Run(p.name, func(t *testing.T) {
-			e := setupOn(t, site{options: p.options, gate: gateOn})
+			if p.confined != vm.SELinux() {
+				t.Skip("needs another node: see LASTOUT_E2E_SELINUX in install-tools.sh")
+			}
+			e := setupOn(t, site{options: p.options, gate: !p.confined})
 			e.needProduct()
 			p.prepare(e)
 			p.coreScenarios(e)
@@ -51,6 +59,9 @@ func TestPlatforms(t *testing.T) {
 }
 
 func (p platform) prepare(e env) {
+	if p.confined {
+		e.allowBypass()
+	}
 	if p.upheld {
 		const dropIn = "/etc/systemd/system/multi-user.target.d/kubelet.conf"
 		e.later("rm " + dropIn + "; systemctl daemon-reload")
@@ -74,6 +85,28 @@ func (p platform) prepare(e env) {
 		})
 	}
 	e.waitEnforced()
+}
+
+// allowBypass enables the gate on a node whose policy forbids the bypass, in the way that the manual gives.
+func (e env) allowBypass() {
+	e.sh(`[ "$(getenforce)" = Enforcing ]`)
+	e.run("logind reads the delay", func(e env) {
+		e.waitStatus("the whole delay", func(s status) bool { return s.Lock.GrantedSeconds >= s.Lock.NeededSeconds })
+	})
+	e.run("gate enable refuses a blocked bypass", func(e env) {
+		kubelet := e.kubeletPID()
+		if out := e.sh("! lastout gate enable 2>&1"); !strings.Contains(out, "cannot prove that the bypass reaches the runtime") {
+			e.Errorf("it said:\n%s", out)
+		}
+		e.wantSame("the kubelet", kubelet, e.kubeletPID())
+		e.wantDirect()
+	})
+	page, err := os.ReadFile("../../docs/gate-setup.md")
+	e.must(err)
+	recipe := regexp.MustCompile("(?s)## SELinux.*?```sh\n(.*?)```").FindStringSubmatch(string(page))
+	e.must(unless(recipe != nil, "the manual has no recipe"))
+	e.show(strings.ReplaceAll(recipe[1], "sudo ", ""))
+	e.setGate(gateOn)
 }
 
 func (p platform) place(pod *pod) *pod {
@@ -148,6 +181,17 @@ func (p platform) coreScenarios(e env) {
 			e.wantCount(0, "start", "scored/istio-proxy#2") // it stops at once, and a kubelet would have 8 s to restart it
 		}
 	})
+	// With cgroupfs the drop-ins have no scopes to order, and a policy may confine the generator at boot.
+	if p.options.CgroupV1 || p.confined {
+		e.run("a boot, and a power-off that skips logind", func(e env) {
+			e.boot()
+			e.await("start", "last/app", "last/istio-proxy")
+			e.waitEnforced()
+			e.powerOff("systemctl start poweroff.target")
+			e.waitOff()
+			e.wantDrained("last/app", "last/istio-proxy")
+		})
+	}
 	if p.options.Kubeadm {
 		e.run("the control plane comes back", func(e env) {
 			e.boot()

@@ -30,6 +30,12 @@ func kubeTool(name string) string { return filepath.Join(toolsDir(), "k8s", "bin
 
 func imageFile(name string) string { return filepath.Join(CacheDir(), "image", name) }
 
+// SELinux reports whether the node has a policy, which it then enforces.
+func SELinux() bool {
+	_, err := os.Stat(filepath.Join(toolsDir(), "debian/etc/selinux/default"))
+	return err == nil
+}
+
 // imageKey hashes every input of the image.
 func imageKey() (string, error) {
 	var inputs []byte

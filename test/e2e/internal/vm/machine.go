@@ -167,8 +167,8 @@ func (m *Machine) boot() error {
 	err := m.start("qemu", "qemu-system-x86_64", "-machine", "q35", "-accel", "tcg,thread=multi", "-cpu", "qemu64",
 		"-smp", "2", "-m", memory, "-nodefaults", "-display", "none", "-no-reboot", "-kernel", imageFile("kernel"),
 		"-append", "root=/dev/nvme0n1 rw rootwait console=ttyS0 loglevel=4 net.ifnames=0 mitigations=off "+
-			"no_timer_check tsc=reliable cryptomgr.notests init_on_alloc=0 norandmaps nokaslr transparent_hugepage=never audit=0 apparmor=0 "+
-			fmt.Sprint("systemd.unified_cgroup_hierarchy=", !m.options.CgroupV1),
+			"no_timer_check tsc=reliable cryptomgr.notests init_on_alloc=0 norandmaps nokaslr transparent_hugepage=never apparmor=0 "+
+			fmt.Sprint("audit=", map[bool]int{true: 1}[SELinux()], " systemd.unified_cgroup_hierarchy=", !m.options.CgroupV1),
 		"-drive", "file="+runFile("disk.qcow2")+",if=none,id=disk,cache=unsafe", "-device", "nvme,drive=disk,serial=e2e",
 		"-device", "virtio-rng-pci",
 		"-nic", "user,model=virtio-net-pci,"+forwards,

@@ -49,5 +49,10 @@ echo "[$(add_image probe:1 '["/probe"]'),$(add_image probe:2 '["/probe"]'),$(add
   >image/manifest.json
 (cd image && tar -cf ../disk/opt/probe.tar -- *.json layer.tar)
 
+if [[ -d disk/etc/selinux/default ]]; then
+  sed -i 's/^SELINUX=.*/SELINUX=enforcing/' disk/etc/selinux/config
+  setfiles -m -r "$PWD/disk" disk/etc/selinux/default/contexts/files/file_contexts "$PWD/disk"
+  chcon --reference=disk/usr/bin/containerd disk/opt/containerd2/*
+fi
 mke2fs -q -t ext4 -E lazy_itable_init=0 -d disk base.img 8G
 rm -rf disk image root
