@@ -1,7 +1,9 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"path"
 
 	"github.com/lastout/lastout/internal/decide"
@@ -22,7 +24,12 @@ func checkLock(f Facts, found findings) {
 			"install D-Bus and run `systemctl start dbus systemd-logind`")
 	}
 	// The lock is given up on purpose at the end of a shutdown.
-	if f.Verdict().Shutdown.On && f.DaemonErr == nil && f.Lock.Err == nil && !f.Lock.Held && !f.Lock.Preparing {
+	switch {
+	case !f.Verdict().Shutdown.On || f.DaemonErr != nil || f.Lock.Err != nil || f.Lock.Held || f.Lock.Preparing:
+	case f.Lock.Delay == math.MaxInt64:
+		found.raise(lockNotHeld, "the shutdown lock is not held: with InhibitDelayMaxSec=infinity, it would make logind refuse to power off",
+			"give InhibitDelayMaxSec a number in "+cmp.Or(f.DelayFile, "logind's configuration")+" and run `systemctl kill -s HUP systemd-logind`")
+	default:
 		found.raise(lockNotHeld, "the shutdown lock is not held, so a shutdown does not wait for the pods",
 			"lastout keeps trying; see `systemd-inhibit --list` and `journalctl -u lastout -u systemd-logind`")
 	}

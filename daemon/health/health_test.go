@@ -3,6 +3,7 @@ package health
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,6 +63,9 @@ func TestProblemsAndClaims(t *testing.T) {
 		}, "daemon-down delay-capped", "", lateDropIn},
 		{"no logind", func(f *Facts) { f.Lock.Err = errBroken }, "logind-unavailable", "pods oom jobs", ""},
 		{"no lock", func(f *Facts) { f.Lock.Held = false }, "lock-not-held", "pods oom jobs", ""},
+		{"no lock, since logind cannot wait for ever", func(f *Facts) {
+			f.Lock.Held, f.Lock.Delay, f.DelayFile = false, math.MaxInt64, lateDropIn
+		}, "lock-not-held", "pods oom jobs", lateDropIn},
 		{"lock released after a shutdown", func(f *Facts) { f.Lock.Held, f.Lock.Preparing = false, true }, "", "pods oom jobs", ""},
 		{"capped", func(f *Facts) { f.Lock.Delay, f.DelayFile = 20*time.Second, lateDropIn }, "delay-capped", all, lateDropIn},
 		{"capped to nothing", func(f *Facts) { f.Lock.Delay, f.DelayErr = 5*time.Second, errBroken }, "delay-capped", "pods oom jobs", "broken"},

@@ -25,8 +25,9 @@ const (
 )
 
 // RaiseDelay makes logind wait at least want for delay locks. It never lowers
-// what any file asks for. logind reloads in its own time and a later file can
-// still win, so read the value back from logind before relying on it.
+// what any file asks for, except to a year: logind cannot wait for ever. logind
+// reloads in its own time and a later file can still win, so read the value back
+// from logind before relying on it.
 func (h *Host) RaiseDelay(ctx context.Context, want time.Duration) error {
 	h.delayMu.Lock()
 	defer h.delayMu.Unlock()
@@ -37,7 +38,8 @@ func (h *Host) RaiseDelay(ctx context.Context, want time.Duration) error {
 			want = max(want, value)
 		}
 	}
-	if current, _ := h.delayIn(delayDropIn); current < want {
+	want = min(want, year)
+	if current, _ := h.delayIn(delayDropIn); current != want {
 		h.logindTold = false
 		if err := h.writeDelay(want); err != nil {
 			return fmt.Errorf("raise logind's shutdown delay: %w", err)
@@ -59,10 +61,7 @@ func (h *Host) RaiseDelay(ctx context.Context, want time.Duration) error {
 }
 
 func (h *Host) writeDelay(delay time.Duration) error {
-	value := "infinity"
-	if delay < infiniteDelay-time.Second {
-		value = strconv.FormatInt(int64((delay+time.Second-1)/time.Second), 10)
-	}
+	value := strconv.FormatInt(int64((delay+time.Second-1)/time.Second), 10)
 	text := "# Written by lastout. Set node.grace in its configuration instead.\n[Login]\nInhibitDelayMaxSec=" + value + "\n"
 	return h.root.Apply(rootfs.File{Path: delayDropIn, Data: []byte(text)})
 }

@@ -72,7 +72,10 @@ func TestRaiseDelay(t *testing.T) {
 
 	m.with(func() { m.errs[hangUpLogind] = "NoSuchProcess" })
 	plantFiles(t, h, map[string]string{vendorDelay: delayFile("infinity")})
-	raise(time.Hour, infiniteDelay)
+	raise(time.Hour, year)
+
+	plantFiles(t, h, map[string]string{delayDropIn: delayFile("infinity")})
+	raise(time.Hour, year)
 }
 
 func TestParseTimeSpan(t *testing.T) {

@@ -24,6 +24,7 @@ type State struct {
 	Held bool
 	// Delay is how long logind waits for the lock's release. With
 	// InhibitDelayMaxSec=infinity it is the longest Duration: adding to it overflows.
+	// logind cannot time that either, so no lock is held then.
 	Delay time.Duration
 	// Preparing reports whether a shutdown has begun.
 	Preparing bool

@@ -241,6 +241,23 @@ func TestLockThatArrivesUnwantedIsClosed(t *testing.T) {
 	eventually(t, "the lock is released", func() bool { return f.count() == 1 && len(f.listed()) == 0 })
 }
 
+func TestNoLockIsHeldWhileTheDelayIsInfinite(t *testing.T) {
+	_, f, l, kept := holding(t)
+	f.with(func() { f.usec = math.MaxUint64 })
+	for range 2 {
+		if got := l.Refresh(t.Context()); got != (logind.State{Delay: math.MaxInt64}) || kept.full() {
+			t.Errorf("got %+v, and a stored lock: %t", got, kept.full())
+		}
+	}
+	f.closeSent()
+	eventually(t, "the lock is released", func() bool { return f.count() == 1 && len(f.listed()) == 0 })
+
+	f.with(func() { f.usec = 30e6 })
+	if got := l.Refresh(t.Context()); got != held {
+		t.Errorf("with a finite delay again: got %+v", got)
+	}
+}
+
 func TestRefreshWithoutRun(t *testing.T) {
 	b := newBus(t).start()
 	f := newFake(t).join(b)

@@ -91,6 +91,13 @@ func (l *Lock) refresh(ctx context.Context) error {
 		s.Delay = duration(usec)
 		s.KubeletLock = delaysShutdown(locks, "kubelet")
 	})
+	if duration(usec) == math.MaxInt64 {
+		// Its timer would overflow, and it would then refuse every shutdown for as long as a delay lock is held.
+		l.fileMu.Lock()
+		defer l.fileMu.Unlock()
+		l.release()
+		return nil
+	}
 	// logind refuses new locks once a shutdown has begun.
 	if !missing || preparing {
 		return nil

@@ -124,7 +124,7 @@ func TestCappedDelay(t *testing.T) {
 func TestUnlimitedDelay(t *testing.T) {
 	long(t)
 	besideStock(t, gateOff, func(e env) {
-		e.logindDelay(siteDropIn, "infinity")
+		e.logindDelay("/etc/systemd/logind.conf.d/50-site.conf", "infinity")
 		e.start(e.mesh("mesh", "drain=15"))
 		e.withLastout("status has the whole budget", func(e env) {
 			e.waitEnforced()
@@ -138,6 +138,22 @@ func TestUnlimitedDelay(t *testing.T) {
 			e.wantDrained("mesh/app", "mesh/istio-proxy")
 			e.wantAtLeast("last exit to release", e.released()-e.end("mesh/istio-proxy"), 0)
 		})
+	})
+}
+
+// With a delay lock and a delay of infinity, logind refuses to power off. systemctl then goes round it, but the button cannot.
+func TestUnlimitedDelayThatWins(t *testing.T) {
+	long(t)
+	besideStock(t, gateOff, func(e env) {
+		e.logindDelay(siteDropIn, "infinity")
+		e.start(e.mesh("mesh", "drain=5"))
+		e.withLastout("the problem names the cause", func(e env) {
+			e.waitStatus("the problem", func(s status) bool { return s.has("lock-not-held", "infinity") && !s.NodeShutdown.Enforced })
+		})
+		e.begin()
+		e.must(e.node.PressButton())
+		e.waitOff()
+		e.improves("the unit's stop keeps the order", func(e env) { e.wantDrained("mesh/app", "mesh/istio-proxy") })
 	})
 }
 
