@@ -74,9 +74,8 @@ func (k Known) drain(pod Pod, c Container) *Drain {
 
 // planDrains keeps the hold of a sidecar from holding its drain. The members'
 // tiers are still ranks.
-func (p Policy) planDrains(r *reader, members []Member, parts map[string]part) {
+func (p Policy) planDrains(r *reader, members []Member, parts map[string]part, deferred []string, deferStated bool) {
 	skipped := r.names(annotationSkipDrain)
-	deferred, deferStated := deferredHooks(r, parts)
 	heldByName := slices.Concat(r.names(annotationSidecars), deferred)
 	for i := range members {
 		m := &members[i]

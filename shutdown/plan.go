@@ -193,7 +193,7 @@ func (p Policy) members(r *reader, parts map[string]part) []Member {
 		}
 		members = append(members, m)
 	}
-	p.planDrains(r, members, parts)
+	p.planDrains(r, members, parts, deferred, deferStated)
 	planUpgrades(r, members)
 	members = withOutgoing(pod, members)
 	numberTiers(members)
