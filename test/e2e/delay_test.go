@@ -114,15 +114,20 @@ func TestWhoIsDelayed(t *testing.T) {
 		e.cue("sick", "sick/app")
 		e.delete("slow", "portless", "unready", "typo")
 		e.waitGone("slow", "portless", "unready", "typo")
+		e.await("term", "sick/app")
 		waited := func(e env, name string, since float64) float64 { return e.at(name, "term") - since }
 
 		e.improves("a Ready pod with a port serves on", func(e env) {
 			e.wantAtLeast("slow/app: request to signal", waited(e, "slow/app", e.began()), delay-beat)
 		})
 		e.run("an app that needs its whole grace finishes", func(e env) { e.wantCount(1, "exit", "slow/app") })
-		for _, name := range []string{"portless/app", "unready/app", "sick/app", "typo/app"} {
+		for _, name := range []string{"portless/app", "unready/app", "typo/app"} {
 			e.run(name+" is not delayed", func(e env) { e.wantAtMost("request to signal", waited(e, name, e.began()), delay/2) })
 		}
+		// Not from the cue: the first probe comes 8 s after the container's start.
+		e.run("a restart is not delayed", func(e env) {
+			e.wantAtMost("failed probe to signal", waited(e, "sick/app", e.at("sick/app", "unhealthy")), delay/2)
+		})
 		e.withLastout("a bad value raises an event", func(e env) {
 			if events := e.kubectl("get", "events", "-n", e.ns, "--field-selector=reason=BadAnnotation"); !strings.Contains(events, `"5 secs" is not a time`) {
 				e.Errorf("the events are: %s", events)
