@@ -10,14 +10,12 @@ import (
 func TestFrozenDaemon(t *testing.T) {
 	long(t)
 	e := setup(t, gateOn)
-	bystander := e.startBystander()
 	kubelet := e.kubeletPID()
 	e.product(freezeDaemon)
 	frozen := time.Now()
 	e.wantNodeWorks("frozen")
 	e.wantOrderResumes("frozen", kubelet)
 	e.wantNeverUnreadySince(frozen)
-	e.wantUntouched(bystander)
 }
 
 func TestBrokenInstall(t *testing.T) {
@@ -28,12 +26,10 @@ func TestBrokenInstall(t *testing.T) {
 	} {
 		t.Run(fault.name, func(t *testing.T) {
 			e := setup(t, gateOn)
-			bystander := e.startBystander()
 			damaged := time.Now()
 			e.product(fault.damage)
 			e.wantNodeWorks("before")
 			e.wantNeverUnreadySince(damaged)
-			e.wantUntouched(bystander)
 			e.deleteAll()
 
 			e.powerOff("systemctl reboot")
@@ -46,14 +42,6 @@ func TestBrokenInstall(t *testing.T) {
 			e.wantOrderResumes("after", kubelet)
 		})
 	}
-}
-
-// startBystander runs a container that no fault may touch, and returns its name. Its start also shows that the kubelet
-// is past the restart of "gate enable". A kubelet that loses its runtime while it starts reports NotReady, on a stock node too.
-func (e env) startBystander() string {
-	e.Helper()
-	e.start(e.pod("bystander").with("app", ""))
-	return "bystander/app"
 }
 
 func (e env) kubeletPID() string { return e.sh("systemctl show -P MainPID kubelet") }

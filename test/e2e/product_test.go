@@ -83,6 +83,18 @@ func (e env) endLeftoverBypass() {
 		left := e.sh(leftover)
 		return unless(left == "", "still there: %s", left)
 	})
+	e.waitKubeletStarted()
+}
+
+// waitKubeletStarted waits until a restarted kubelet has sent its first status, and the node is Ready. Until then the
+// Ready in the API is the old kubelet's. The first status is NotReady if it comes before the runtime's first answer.
+func (e env) waitKubeletStarted() {
+	e.Helper()
+	// The status follows this line at once.
+	e.sh(`id=$(systemctl show -P InvocationID kubelet)
+		until journalctl -q _SYSTEMD_INVOCATION_ID=$id -g 'Successfully registered node' >/dev/null; do sleep 1; done
+		sleep 1`)
+	e.must(e.node.WaitReady())
 }
 
 // product runs a script that needs lastout, and does nothing on a stock node.
@@ -108,6 +120,7 @@ func (e env) setGate(on bool) {
 		e.product("lastout gate disable")
 	}
 	shared.gate = on && !e.stock
+	e.waitKubeletStarted()
 }
 
 const restoreConfig = "rm -f " + configPath + "; cp -a /root/lastout.etc/. /etc/lastout/"
