@@ -66,16 +66,21 @@ e2e: deb release-deb
 
 # Each part is meant to take under an hour. A part goes by the first letters of its tests' names, so that a
 # new test is in one without being listed, and TestEachTestIsInOnePart checks that.
-PART_1 := [A-C]
-PART_2 := Da
-PART_3 := D[^a]|[E-G]
-PART_4 := [H-N]
-PART_5 := O|Pa
-PART_6 := P[^a]
-PART_7 := [QR]|S[a-n]
-PART_8 := So
-PART_9 := S[p-z]
-PART_10 := [T-Z]
+PART_1 := [AB]
+PART_2 := C
+PART_3 := Da
+PART_4 := D[^a]|E
+PART_5 := [F-H]
+PART_6 := [I-N]
+PART_7 := O[^r-z]
+PART_8 := O[r-z]
+PART_9 := P[^o-z]
+PART_10 := P[o-z]
+PART_11 := Q|R[^u-z]
+PART_12 := R[u-z]|S[^o-z]
+PART_13 := So
+PART_14 := S[p-z]
+PART_15 := [T-Z]
 
 e2e-full: e2e-full-0 $(patsubst PART_%,e2e-full-%,$(sort $(filter PART_%,$(.VARIABLES))))
 

@@ -13,7 +13,7 @@
 //	LASTOUT_E2E_FULL=1   also run the long tests
 //	LASTOUT_E2E_STOCK=1  never install lastout, to see an ordering test that has no stock side fail without it
 //	LASTOUT_E2E_KEEP=1   stop at the first failure and leave the machine up for go run -tags e2e ./test/e2e/node
-//	LASTOUT_SOAK_PODS    how many pods the soak deletes (default: 200)
+//	LASTOUT_SOAK_PODS    how many pods the soak deletes (default: 60)
 //	LASTOUT_SOAK_SEED    repeat the random choices of the soak that logged this seed
 //	LASTOUT_E2E_DEB      the package to install (default: the newest in dist)
 //	LASTOUT_E2E_CACHE    where tools, the image and failures' logs go (default: /var/tmp/lastout-e2e)

@@ -45,11 +45,11 @@ type soak struct {
 	features                                                featureCounts
 }
 
-// TestSoak deletes 200 pods, or LASTOUT_SOAK_PODS, with lastout and on a stock node. Both have the same kills, but for
-// those of the daemon. LASTOUT_SOAK_SEED repeats the choices of an earlier run.
+// TestSoak deletes 60 pods, or LASTOUT_SOAK_PODS, with lastout and on a stock node. Both have the same kills, but for
+// those of the daemon. Ten pods take about three minutes on each side. LASTOUT_SOAK_SEED repeats an earlier run's choices.
 func TestSoak(t *testing.T) {
 	long(t)
-	total, seed := number(t, "LASTOUT_SOAK_PODS", 200), number(t, "LASTOUT_SOAK_SEED", rand.IntN(1e9))
+	total, seed := number(t, "LASTOUT_SOAK_PODS", 60), number(t, "LASTOUT_SOAK_SEED", rand.IntN(1e9))
 	t.Logf("LASTOUT_SOAK_PODS=%d LASTOUT_SOAK_SEED=%d", total, seed)
 	side := func(name string, on site) {
 		t.Run(name, func(t *testing.T) {
