@@ -189,9 +189,7 @@ func TestTheDelayIsMeasured(t *testing.T) {
 	generous := e.suggestedDelay(audit.ConnectionsRefused)
 	refused := 0
 	e.eventually("both reports", func() error {
-		var reports []control.Termination
-		e.decode(e.sh("lastout report -o json "+e.ns+"/web"), &reports)
-		reports = slices.DeleteFunc(reports, func(r control.Termination) bool { return r.Connections == nil })
+		reports := slices.DeleteFunc(e.reports(e.ns+"/web"), func(r control.Termination) bool { return r.Connections == nil })
 		refused = 0
 		for _, r := range reports {
 			refused += r.Connections.RefusedOutside

@@ -164,16 +164,13 @@ func (e env) tailedPod(name string) *pod {
 // reportedStop returns what lastout reports of a container in the one termination of its pod.
 func (e env) reportedStop(pod, container string) control.ContainerStop {
 	e.Helper()
-	var reports []control.Termination
-	e.decode(e.sh("lastout report -o json "+e.ns+"/"+pod), &reports)
-	if len(reports) == 1 {
-		for _, c := range reports[0].Containers {
-			if c.Name == container {
-				return c
-			}
+	report := e.onlyReport(e.ns + "/" + pod)
+	for _, c := range report.Containers {
+		if c.Name == container {
+			return c
 		}
 	}
-	e.Fatalf("want one report with %s/%s, got %+v", pod, container, reports)
+	e.Fatalf("the report of %s has no container %s: %+v", pod, container, report)
 	return control.ContainerStop{}
 }
 

@@ -91,12 +91,7 @@ func (e env) underPressure(limit int, meanwhile func()) {
 
 func (e env) wantReportedInOrder(pod string) {
 	e.Helper()
-	var reports []control.Termination
-	e.decode(e.sh("lastout report -o json "+pod), &reports)
-	if len(reports) != 1 {
-		e.Fatalf("%s has %d reports, want 1: %+v", pod, len(reports), reports)
-	}
-	got := reports[0]
+	got := e.onlyReport(pod)
 	if !got.Finished || len(got.Containers) != 2 || slices.ContainsFunc(got.Containers, func(c control.ContainerStop) bool { return c.OutOfOrder }) {
 		e.Errorf("want both containers reported as stopped in order, got %+v", got)
 	}

@@ -138,11 +138,15 @@ func (e env) reset() {
 	if !e.node.On() {
 		e.must(e.node.Boot())
 	}
+	kubelet := e.kubeletPID()
 	for _, script := range shared.undo {
 		e.sh(script)
 	}
 	shared.undo = nil
 	e.sh(`for dir in /e2e/state/*/*/*/; do [ ! -d "$dir" ] || { : >"$dir/quit"; : >"$dir/release"; }; done`)
+	if e.kubeletPID() != kubelet {
+		e.waitKubeletStarted()
+	}
 	e.must(e.node.WaitReady())
 	e.waitNoContainers()
 }

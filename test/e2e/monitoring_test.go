@@ -16,7 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/daemon/health"
 	"github.com/lastout/lastout/test/e2e/internal/judge"
 	"github.com/lastout/lastout/test/e2e/internal/vm"
@@ -119,9 +118,8 @@ func wantRefusalsCounted(e env) {
 	e.waitGone("late")
 	e.wantRise(before, 1, "lastout_traffic_delay_seconds_count", e.label())
 	e.eventually("the refusals in its report", func() error {
-		var reports []control.Termination
-		e.decode(e.sh("sleep 1; lastout report -o json "+e.ns+"/late"), &reports)
-		seen := reports[0].Connections
+		time.Sleep(time.Second) // asking takes the node's time
+		seen := e.onlyReport(e.ns + "/late").Connections
 		return unless(seen != nil && seen.RefusedInside > 0 && seen.RefusedOutside > 0, "it has %+v", seen)
 	})
 }
@@ -162,13 +160,9 @@ func (e env) wantDisorderSeen(pod string) {
 	e.wantRise(before, 1, "lastout_pod_stop_duration_seconds_count", e.label(), `enforced="false"`)
 	e.wantRise(before, 1, "lastout_order_violations_total", e.label(), `enforced="false"`)
 
-	var reports []control.Termination
-	e.decode(e.sh("lastout report -o json "+e.ns+"/"+pod), &reports)
-	if len(reports) != 1 {
-		e.Fatalf("the pod has %d reports, want 1: %+v", len(reports), reports)
-	}
+	report := e.onlyReport(e.ns + "/" + pod)
 	got := map[string]bool{}
-	for _, c := range reports[0].Containers {
+	for _, c := range report.Containers {
 		got[c.Name] = c.OutOfOrder
 	}
 	if diff := cmp.Diff(map[string]bool{"app": false, "istio-proxy": true}, got); diff != "" {

@@ -80,7 +80,8 @@ func (p platform) prepare(e env) {
 	}
 	if p.options.Kubeadm {
 		e.run("the gate outlasts kubeadm's rewriting of the kubelet's config", func(e env) {
-			e.show("kubeadm upgrade node phase kubelet-config; systemctl restart kubelet")
+			e.show("kubeadm upgrade node phase kubelet-config")
+			e.restartKubelet()
 			e.waitEnforced()
 		})
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/lastout/lastout/daemon/control"
 )
 
 const (
@@ -78,11 +80,16 @@ func (e env) endLeftoverBypass() {
 	if e.sh(leftover) == "" {
 		return
 	}
-	e.sh("systemctl restart kubelet")
+	e.restartKubelet()
 	e.eventually("the leftover bypass to go", func() error {
 		left := e.sh(leftover)
 		return unless(left == "", "still there: %s", left)
 	})
+}
+
+func (e env) restartKubelet() {
+	e.Helper()
+	e.sh("systemctl restart kubelet")
 	e.waitKubeletStarted()
 }
 
@@ -90,10 +97,12 @@ func (e env) endLeftoverBypass() {
 // Ready in the API is the old kubelet's. The first status is NotReady if it comes before the runtime's first answer.
 func (e env) waitKubeletStarted() {
 	e.Helper()
-	// The status follows this line at once.
-	e.sh(`id=$(systemctl show -P InvocationID kubelet)
-		until journalctl -q _SYSTEMD_INVOCATION_ID=$id -g 'Successfully registered node' >/dev/null; do sleep 1; done
-		sleep 1`)
+	e.eventually("the kubelet to register the node", func() error {
+		_, err := e.node.Run(`journalctl -q _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID kubelet) -g 'Successfully registered node'`)
+		// The status follows that line at once. Nothing in the API marks it if the node stays Ready.
+		time.Sleep(time.Second)
+		return err
+	})
 	e.must(e.node.WaitReady())
 }
 
@@ -216,13 +225,30 @@ func (e env) waitEnforced() {
 	})
 }
 
+// reports returns what "lastout report" has for a pod or workload, given as NAMESPACE/NAME.
+func (e env) reports(name string) []control.Termination {
+	e.Helper()
+	var reports []control.Termination
+	e.decode(e.sh("lastout report -o json "+name), &reports)
+	return reports
+}
+
+func (e env) onlyReport(name string) control.Termination {
+	e.Helper()
+	reports := e.reports(name)
+	if len(reports) != 1 {
+		e.Fatalf("%s has %d reports, want 1: %+v", name, len(reports), reports)
+	}
+	return reports[0]
+}
+
 // kubeletShutdown turns the kubelet's own graceful node shutdown on for this test.
 func (e env) kubeletShutdown() {
 	e.Helper()
 	e.later(`sed -i /^shutdownGracePeriod/d /var/lib/kubelet/config.yaml
 		rm -f /etc/systemd/logind.conf.d/99-kubelet.conf; systemctl restart kubelet`)
-	e.sh(`printf '%s\n' 'shutdownGracePeriod: 60s' 'shutdownGracePeriodCriticalPods: 10s' >>/var/lib/kubelet/config.yaml
-		systemctl restart kubelet`)
+	e.sh(`printf '%s\n' 'shutdownGracePeriod: 60s' 'shutdownGracePeriodCriticalPods: 10s' >>/var/lib/kubelet/config.yaml`)
+	e.restartKubelet()
 	e.waitKubeletLock()
 }
 

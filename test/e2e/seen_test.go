@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/lastout/lastout/daemon/control"
 	"github.com/lastout/lastout/internal/apipod"
 	"github.com/lastout/lastout/test/e2e/internal/vm"
 )
@@ -215,12 +214,7 @@ func (e env) wantNothingLost(lost map[string]int) {
 // wantRefused checks a workload's only report. Its count is a lower bound, so it may be less than the real one, but not 0.
 func (e env) wantRefused(workload string, inside int) {
 	e.Helper()
-	var reports []control.Termination
-	e.decode(e.sh("lastout report -o json "+e.ns+"/"+workload), &reports)
-	if len(reports) != 1 || reports[0].Connections == nil {
-		e.Fatalf("%s has the reports %+v", workload, reports)
-	}
-	if c := reports[0].Connections; c.RefusedInside > inside || c.RefusedInside < min(inside, 1) || c.RefusedOutside != 0 || c.LastSeconds != nil {
+	if c := e.onlyReport(e.ns + "/" + workload).Connections; c == nil || c.RefusedInside > inside || c.RefusedInside < min(inside, 1) || c.RefusedOutside != 0 || c.LastSeconds != nil {
 		e.Errorf("%s has %+v, want up to %d refused inside and nothing from outside", workload, c, inside)
 	}
 }

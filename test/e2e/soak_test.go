@@ -46,7 +46,7 @@ type soak struct {
 }
 
 // TestSoak deletes 60 pods, or LASTOUT_SOAK_PODS, with lastout and on a stock node. Both have the same kills, but for
-// those of the daemon. Ten pods take about three minutes on each side. LASTOUT_SOAK_SEED repeats an earlier run's choices.
+// those of the daemon. Ten pods take two to three minutes on each side. LASTOUT_SOAK_SEED repeats an earlier run's choices.
 func TestSoak(t *testing.T) {
 	long(t)
 	total, seed := number(t, "LASTOUT_SOAK_PODS", 60), number(t, "LASTOUT_SOAK_SEED", rand.IntN(1e9))
