@@ -80,7 +80,10 @@ func (e env) wantUpgradeAndRollBack(prefix string, p packageCommands) {
 	e.wantSameKubelet(kubelet)
 	e.sh(p.remove + "; rm -rf /etc/lastout /var/lib/lastout")
 	shared.gate = gateOff
-	e.waitCondition("Stopped")
+	e.eventually("the condition to go, since the daemon last observed", func() error {
+		left := e.nodeCondition("LastoutEnforcing")
+		return unless(left.Type == "", "it is %+v", left)
+	})
 	e.endLeftoverBypass()
 	e.wantNothingLeft()
 }
