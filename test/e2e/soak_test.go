@@ -123,6 +123,14 @@ func (s *soak) victims(spareDaemon bool) []string {
 	return units
 }
 
+// lastContainerdAbsence prints how long containerd took to come back from its last kill. Most of that time goes into
+// cleaning up after the containers that ended meanwhile.
+const lastContainerdAbsence = `journalctl -q -o short-unix -u containerd | awk '
+	/Main process exited/ { killed = $1; ended = 0 }
+	/cleaning leaked shim/ { ended++ }
+	/successfully booted/ { back = $1 }
+	END { printf "containerd was away for %.0f s, and cleaned up after %d containers", back - killed, ended }'`
+
 func (s *soak) dawdle() { time.Sleep(time.Duration(s.random.IntN(2000)) * time.Millisecond) }
 
 func (s *soak) batch(index, size int, victims []string) {
@@ -162,6 +170,9 @@ func (s *soak) batch(index, size int, victims []string) {
 	s.Logf("batch %d: killed %v; %s, of which %s to stop", index, victims, time.Since(began).Round(time.Second), time.Since(deleted).Round(time.Second))
 	if s.stuck = left(); s.stuck > 0 {
 		s.Fatalf("pods are stuck past their grace:\n%s", s.kubectl("get", "pods", "-o", "wide"))
+	}
+	if slices.Contains(victims, "containerd") {
+		s.Log(s.sh(lastContainerdAbsence))
 	}
 	s.tally(names, victims)
 	s.tallyFeatures(features, victims)
