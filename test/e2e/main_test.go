@@ -138,17 +138,25 @@ func (e env) reset() {
 	if !e.node.On() {
 		e.must(e.node.Boot())
 	}
+	e.undo()
+	e.sh(`for dir in /e2e/state/*/*/*/; do [ ! -d "$dir" ] || { : >"$dir/quit"; : >"$dir/release"; }; done`)
+	e.must(e.node.WaitReady())
+	e.waitNoContainers()
+}
+
+// undo runs the scripts that the last test gave to later.
+func (e env) undo() {
+	if len(shared.undo) == 0 {
+		return
+	}
 	kubelet := e.kubeletPID()
 	for _, script := range shared.undo {
 		e.sh(script)
 	}
 	shared.undo = nil
-	e.sh(`for dir in /e2e/state/*/*/*/; do [ ! -d "$dir" ] || { : >"$dir/quit"; : >"$dir/release"; }; done`)
 	if e.kubeletPID() != kubelet {
 		e.waitKubeletStarted()
 	}
-	e.must(e.node.WaitReady())
-	e.waitNoContainers()
 }
 
 // later schedules a script that undoes a change before the next test.

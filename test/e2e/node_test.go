@@ -114,7 +114,7 @@ func TestGateEnableSparesPod(t *testing.T) {
 		})
 		e.run("a restart of the kubelet, by hand or by --force, does fail the pod", func(e env) {
 			if e.stock {
-				e.sh("systemctl restart kubelet")
+				e.restartKubelet()
 			} else {
 				e.sh("lastout gate enable --force")
 				shared.gate = gateOn

@@ -78,6 +78,7 @@ func (e env) wantUpgradeAndRollBack(prefix string, p packageCommands) {
 	})
 	e.run("an upgrade goes on observing", func(e env) { change(e, p.install, "observe") })
 	e.wantSameKubelet(kubelet)
+	e.waitCondition("ObserveMode")
 	e.sh(p.remove + "; rm -rf /etc/lastout /var/lib/lastout")
 	shared.gate = gateOff
 	e.eventually("the condition to go, since the daemon last observed", func() error {
