@@ -23,6 +23,9 @@ import (
 // listWait bounds a list of pods that a call is waiting behind.
 const listWait = time.Second
 
+// firstListWait bounds the list that a new daemon needs before it lets the stop of an unknown sandbox go on.
+const firstListWait = 30 * time.Second
+
 type interceptor struct {
 	*Executor
 	// successors holds the pod of each instance that was just created beside a kept one.
@@ -110,7 +113,7 @@ func (e exitError) Error() string { return fmt.Sprintf("exit code %d", int32(e))
 func (i interceptor) stopPodSandbox(ctx context.Context, call *gate.Call[*runtimeapi.StopPodSandboxRequest, *runtimeapi.StopPodSandboxResponse]) (resp *runtimeapi.StopPodSandboxResponse, err error) {
 	defer i.Runtime.Poke()
 	stop := machine.Call{Kind: machine.CallStopSandbox, Target: call.Request.GetPodSandboxId()}
-	err = i.ask(ctx, i.ownerOfSandbox(ctx, stop.Target), stop, call.Hold, func(machine.Forward) error {
+	err = i.ask(ctx, i.ownerOfSandbox(ctx, stop.Target, call.Hold), stop, call.Hold, func(machine.Forward) error {
 		resp, err = call.Forward(call.Request)
 		return err
 	})
@@ -126,27 +129,33 @@ func (i interceptor) ownerOfInstance(ctx context.Context, id string) string {
 	if uid, ok := i.Stopping(id); ok {
 		return uid
 	}
-	i.relist(ctx)
+	i.relist(ctx, listWait)
 	pod, _ = i.Cache.Owner(id)
 	return pod.UID
 }
 
 // ownerOfSandbox returns the UID of a sandbox's pod, or "". A pod that seems to
 // run is listed again, since its machine would hold the call for it.
-func (i interceptor) ownerOfSandbox(ctx context.Context, id string) string {
+func (i interceptor) ownerOfSandbox(ctx context.Context, id string, hold func(time.Duration)) string {
 	if uid, ok := i.Stopping(id); ok {
 		return uid
 	}
-	if pod, known := i.Cache.Owner(id); pod.Running() || !known && i.Rules().Recovering {
-		i.relist(ctx)
+	switch pod, known := i.Cache.Owner(id); {
+	case pod.Running():
+		i.relist(ctx, listWait)
+	case !known && i.Rules().Recovering:
+		// The last daemon may have lost this pod's stop calls, and then the sandbox's stop kills containers that had
+		// no signal. A runtime that is stopping many pods can take seconds to list them.
+		hold(firstListWait + listWait)
+		i.relist(ctx, firstListWait)
 	}
 	pod, _ := i.Cache.Owner(id)
 	return pod.UID
 }
 
-// relist brings the pods up to date, unless the runtime is slow to answer.
-func (i interceptor) relist(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, listWait)
+// relist brings the pods up to date, unless the runtime takes longer than limit to answer.
+func (i interceptor) relist(ctx context.Context, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if err := i.Runtime.Refresh(ctx); err != nil {
 		i.Log.Debug("going on with the pods as last seen", "error", err)
