@@ -122,6 +122,9 @@ func (h *Host) freePeers(pid int) error {
 			continue // the unit's other processes share these sockets to the journal
 		}
 		fd, err := unix.PidfdGetfd(pidfd, int(theirs), 0)
+		if errors.Is(err, unix.EBADF) {
+			continue // closed since the list, by a thread that had yet to stop
+		}
 		if err != nil {
 			return fmt.Errorf("reach descriptor %d of process %d: %w", theirs, pid, err)
 		}

@@ -57,6 +57,17 @@ func (s standIn) wantEndedBySIGTERM(t *testing.T) {
 	}
 }
 
+func (s standIn) wantPeersFreed(t *testing.T) {
+	t.Helper()
+	noError(t, s.client.SetDeadline(time.Now().Add(time.Minute)))
+	if _, err := s.client.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("its client read %v, want the connection's end", err)
+	}
+	if size, err := unix.FcntlInt(s.log.Fd(), unix.F_GETPIPE_SZ, 0); size != pipeSize {
+		t.Errorf("its pipe takes %d bytes (error: %v)", size, err)
+	}
+}
+
 func TestFreezeLeavesTheUnitUpUntilTheEnd(t *testing.T) {
 	for name, end := range map[string]struct {
 		do    func(*Host, context.Context, string) error
@@ -86,13 +97,17 @@ func TestNobodyWaitsForAFrozenKubelet(t *testing.T) {
 	h, _ := newBusManager(t)
 	k3s := startStandIn(t, h)
 	noError(t, h.freePeers(k3s.Process.Pid))
-	noError(t, k3s.client.SetDeadline(time.Now().Add(time.Minute)))
-	if _, err := k3s.client.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-		t.Errorf("its client read %v, want the connection's end", err)
-	}
-	if size, err := unix.FcntlInt(k3s.log.Fd(), unix.F_GETPIPE_SZ, 0); size != pipeSize {
-		t.Errorf("its pipe takes %d bytes (error: %v)", size, err)
-	}
+	k3s.wantPeersFreed(t)
+}
+
+func TestADescriptorThatHasJustClosedIsSkipped(t *testing.T) {
+	h, _ := newBusManager(t)
+	k3s := startStandIn(t, h)
+	list := fmt.Sprint("/proc/", k3s.Process.Pid, "/fd")
+	noError(t, os.Remove(h.path(list)))
+	plantFiles(t, h, map[string]string{list + "/3": "", list + "/4": "", list + "/99": ""})
+	noError(t, h.freePeers(k3s.Process.Pid))
+	k3s.wantPeersFreed(t)
 }
 
 func TestFreezeStopsAUnitWithNoKubelet(t *testing.T) {
