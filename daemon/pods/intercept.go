@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/lastout/lastout/cri/gate"
+	"github.com/lastout/lastout/daemon/work"
 	"github.com/lastout/lastout/shutdown"
 	"github.com/lastout/lastout/shutdown/machine"
 )
@@ -20,11 +21,12 @@ import (
 // This file turns each call at the gate into an input for its pod's
 // machine, and the machine's effect into the call's answer.
 
-// listWait bounds a list of pods that a call is waiting behind.
-const listWait = time.Second
-
-// firstListWait bounds the list that a new daemon needs before it lets the stop of an unknown sandbox go on.
-const firstListWait = 30 * time.Second
+const (
+	// listWait bounds a list of pods that a call is waiting behind.
+	listWait = time.Second
+	// firstListPoll is how often a call looks whether it has still to wait for the daemon's first list.
+	firstListPoll = 100 * time.Millisecond
+)
 
 type interceptor struct {
 	*Executor
@@ -76,7 +78,7 @@ func (i interceptor) stopContainer(ctx context.Context, call *gate.Call[*runtime
 	req := call.Request
 	resp = new(runtimeapi.StopContainerResponse) // the answer, if the machine gives it
 	stop := machine.Call{Kind: machine.CallStop, Target: req.GetContainerId(), Timeout: time.Duration(min(req.GetTimeout(), 1<<31)) * time.Second}
-	err = i.ask(ctx, i.ownerOfInstance(ctx, stop.Target), stop, call.Hold, func(f machine.Forward) error {
+	err = i.ask(ctx, i.ownerOfInstance(ctx, stop.Target, call.Hold), stop, call.Hold, func(f machine.Forward) error {
 		if f.Timeout > 0 {
 			req.Timeout = int64(f.Timeout / time.Second)
 		}
@@ -93,7 +95,7 @@ func (i interceptor) execSync(ctx context.Context, call *gate.Call[*runtimeapi.E
 	}
 	resp := new(runtimeapi.ExecSyncResponse)
 	exec := machine.Call{Kind: machine.CallExec, Target: req.GetContainerId(), Command: req.GetCmd()}
-	err := i.ask(ctx, i.ownerOfInstance(ctx, exec.Target), exec, call.Hold, func(machine.Forward) (err error) {
+	err := i.ask(ctx, i.ownerOfInstance(ctx, exec.Target, call.Hold), exec, call.Hold, func(machine.Forward) (err error) {
 		if resp, err = call.Forward(req); resp.GetExitCode() != 0 {
 			return exitError(resp.GetExitCode())
 		}
@@ -121,41 +123,38 @@ func (i interceptor) stopPodSandbox(ctx context.Context, call *gate.Call[*runtim
 }
 
 // ownerOfInstance returns the UID of an instance's pod, or "".
-func (i interceptor) ownerOfInstance(ctx context.Context, id string) string {
-	pod, _ := i.Cache.Owner(id)
-	if slices.ContainsFunc(pod.Containers, func(c shutdown.Container) bool { return c.ID == id && c.State != shutdown.Created }) {
-		return pod.UID
-	}
-	if uid, ok := i.Stopping(id); ok {
-		return uid
-	}
-	i.relist(ctx, listWait)
-	pod, _ = i.Cache.Owner(id)
-	return pod.UID
+func (i interceptor) ownerOfInstance(ctx context.Context, id string, hold func(time.Duration)) string {
+	return i.owner(ctx, id, hold, func(pod shutdown.Pod) bool {
+		return !slices.ContainsFunc(pod.Containers, func(c shutdown.Container) bool { return c.ID == id && c.State != shutdown.Created })
+	})
 }
 
 // ownerOfSandbox returns the UID of a sandbox's pod, or "". A pod that seems to
 // run is listed again, since its machine would hold the call for it.
 func (i interceptor) ownerOfSandbox(ctx context.Context, id string, hold func(time.Duration)) string {
+	return i.owner(ctx, id, hold, shutdown.Pod.Running)
+}
+
+// owner looks up the target of a stop or a hook. mayBeStale is given its pod as last listed, or the zero pod.
+func (i interceptor) owner(ctx context.Context, id string, hold func(time.Duration), mayBeStale func(shutdown.Pod) bool) string {
 	if uid, ok := i.Stopping(id); ok {
 		return uid
 	}
-	switch pod, known := i.Cache.Owner(id); {
-	case pod.Running():
-		i.relist(ctx, listWait)
-	case !known && i.Rules().Recovering:
-		// The last daemon may have lost this pod's stop calls, and then the sandbox's stop kills containers that had
-		// no signal. A runtime that is stopping many pods can take seconds to list them.
-		hold(firstListWait + listWait)
-		i.relist(ctx, firstListWait)
+	// A list that fails does not end this wait, since the watcher tries again.
+	for !i.Cache.Complete() && i.Rules().WaitsForFirstList() && work.Sleep(ctx, firstListPoll) {
+		hold(machine.HoldSlack)
 	}
 	pod, _ := i.Cache.Owner(id)
+	if mayBeStale(pod) {
+		i.relist(ctx)
+		pod, _ = i.Cache.Owner(id)
+	}
 	return pod.UID
 }
 
-// relist brings the pods up to date, unless the runtime takes longer than limit to answer.
-func (i interceptor) relist(ctx context.Context, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+// relist brings the pods up to date, unless the runtime is too slow to say.
+func (i interceptor) relist(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, listWait)
 	defer cancel()
 	if err := i.Runtime.Refresh(ctx); err != nil {
 		i.Log.Debug("going on with the pods as last seen", "error", err)

@@ -56,7 +56,7 @@ func (i interceptor) createContainer(ctx context.Context, call *gate.Call[*runti
 	if m.Essential && meta.GetAttempt() > 0 || plan.OrderedStart {
 		// The machine has to see why an essential container is created again, and
 		// whether the kubelet has just removed all containers to start the pod afresh.
-		i.relist(ctx, listWait)
+		i.relist(ctx)
 	}
 	if rules.Upgrade.On {
 		cri.NoteImage(req.GetConfig())

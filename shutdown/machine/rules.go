@@ -54,6 +54,12 @@ func (r Rules) KubeletLeads() bool {
 	return r.Underway == shutdown.MethodAssist || r.Underway == shutdown.MethodObserve
 }
 
+// WaitsForFirstList reports whether a stop or a hook waits until the runtime has listed its pods once, which
+// takes seconds on a busy node. Without that list a container's stop would go through out of order. And if the
+// last daemon lost a pod's stop calls, its sandbox's stop would kill containers that have had no signal.
+// The rule ends with the recovery, so that a runtime whose lists keep failing does not delay every stop.
+func (r Rules) WaitsForFirstList() bool { return r.Active && r.Recovering }
+
 // GateMayReturn reports whether the kubelet may be about to find the gate again.
 func (r Rules) GateMayReturn() bool { return !r.Gated && r.HasGate && r.Recovering }
 

@@ -5,6 +5,7 @@ package e2e
 import (
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -51,6 +52,38 @@ func TestCrashInPostStart(t *testing.T) {
 				}
 			}
 		})
+	})
+}
+
+// TestCrashWhileTheRuntimeStalls gives stop calls to daemons that have yet to get their first list of pods. The
+// second crash loses one pod's calls before anything has recorded them, so the kubelet stops that pod's sandbox.
+func TestCrashWhileTheRuntimeStalls(t *testing.T) {
+	long(t)
+	besideStock(t, gateOn, func(e env) {
+		e.start(e.mesh("lost", "drain=6").grace(60), e.mesh("late", "drain=6").grace(60))
+		journal := e.journalFromNow()
+		crash := func() {
+			e.product(`old=$(systemctl show -P MainPID lastout); ` + killDaemon + `
+				until [ "$(systemctl show -P MainPID lastout)" != "$old" ] && systemctl -q is-active lastout; do sleep 0.5; done`)
+		}
+		e.begin()
+		e.sh(runtimeStalled.begin)
+		crash()
+		e.delete("lost")
+		time.Sleep(3 * time.Second) // for the kubelet's calls to arrive
+		crash()
+		e.delete("late")
+		time.Sleep(3 * time.Second)
+		e.sh(runtimeStalled.end)
+		e.waitGone("lost", "late")
+		e.withLastout("the crash did lose the calls", func(e env) {
+			e.awaitLine(journal, "kubelet", `pod="`+e.ns+`/lost" podUID`)
+			e.Log(journal("kubelet"), journal("lastout"))
+		})
+		for _, name := range []string{"lost", "late"} {
+			e.run(name+": each container has its signal and its time", func(e env) { e.wantCount(1, "exit", name+"/app", name+"/istio-proxy") })
+			e.improves(name+": the sidecar stops last", func(e env) { e.wantOrder(name+"/app", name+"/istio-proxy") })
+		}
 	})
 }
 

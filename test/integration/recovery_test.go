@@ -1,6 +1,10 @@
 package integration
 
 import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,25 +14,92 @@ import (
 	"github.com/lastout/lastout/test/internal/kit"
 )
 
-// The kubelet answers lost stop calls by stopping the sandbox, which kills what still runs. The new daemon has
-// no record of this pod's stop, and learns of the pod only from a runtime that is slow to list it.
-func TestASandboxStopWaitsForTheFirstList(t *testing.T) {
-	onNode(t, kit.Options{Gate: true}, func(r *rig) {
-		r.Add(meshed("web"))
+// The ways in which a runtime that still stops containers withholds a list.
+var (
+	listHangs = func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+	listFails = func(context.Context) error { return errors.New("no list today") }
+)
+
+// afterRestartWithoutList starts a new daemon, on a node with the pod "web", whose runtime withholds its
+// lists for a time. The daemon has no record of that pod's stop.
+func afterRestartWithoutList(t *testing.T, withhold func(context.Context) error, lasting time.Duration, test func(*rig, fakeruntime.IDs)) {
+	t.Helper()
+	var withheld atomic.Bool
+	opts := kit.Options{Gate: true}
+	opts.Runtime.Before = func(ctx context.Context, method string) error {
+		if method == "ListContainers" && withheld.Load() {
+			return withhold(ctx)
+		}
+		return nil
+	}
+	onNode(t, opts, func(r *rig) {
+		uid := r.Add(meshed("web"))
+		web := fakeruntime.IDs{
+			Sandbox:    r.Runtime.CreateRequest(uid, "app").GetPodSandboxId(),
+			Containers: map[string]string{"app": r.Runtime.ID(uid, "app"), "istio-proxy": r.Runtime.ID(uid, "istio-proxy")},
+		}
 		r.settle()
-		listed, err := r.Kubelet.CRI.ListPodSandbox(r.t.Context(), &runtimeapi.ListPodSandboxRequest{})
-		if err != nil {
-			r.t.Fatal(err)
-		}
 		r.Stop()
-		r.Runtime.Hang(true)
-		time.AfterFunc(8*s, func() { r.Runtime.Hang(false) })
+		withheld.Store(true)
+		defer time.AfterFunc(lasting, func() { withheld.Store(false) }).Stop()
 		r.Start()
-		if _, err := r.Kubelet.CRI.StopPodSandbox(r.t.Context(), &runtimeapi.StopPodSandboxRequest{PodSandboxId: listed.GetItems()[0].GetId()}); err != nil {
-			r.t.Error(err)
+		test(r, web)
+	})
+}
+
+// stopContainers makes the kubelet's stop calls for a pod. The fake kubelet would wait for a list of its own first.
+func (r *rig) stopContainers(pod fakeruntime.IDs) {
+	var calls sync.WaitGroup
+	for _, id := range pod.Containers {
+		calls.Go(func() {
+			if _, err := r.Kubelet.CRI.StopContainer(r.t.Context(), &runtimeapi.StopContainerRequest{ContainerId: id, Timeout: 30}); err != nil {
+				r.t.Error(err)
+			}
+		})
+	}
+	calls.Wait()
+}
+
+// stopSandbox is the kubelet's answer to stop calls that a crash has lost. The runtime kills what still runs.
+func (r *rig) stopSandbox(pod fakeruntime.IDs) {
+	if _, err := r.Kubelet.CRI.StopPodSandbox(r.t.Context(), &runtimeapi.StopPodSandboxRequest{PodSandboxId: pod.Sandbox}); err != nil {
+		r.t.Error(err)
+	}
+}
+
+func TestAStopWaitsForTheFirstList(t *testing.T) {
+	for call, stop := range map[string]func(*rig, fakeruntime.IDs){"containers": (*rig).stopContainers, "sandbox": (*rig).stopSandbox} {
+		for name, list := range map[string]struct {
+			withhold func(context.Context) error
+			comes    float64
+		}{
+			"fails": {listFails, 15},
+			"hangs": {listHangs, 20}, // two lists time out
+		} {
+			t.Run(call+"/the list "+name, func(t *testing.T) {
+				afterRestartWithoutList(t, list.withhold, 15*s-time.Millisecond, func(r *rig, web fakeruntime.IDs) {
+					stop(r, web)
+					r.want("web/app", fakeruntime.Kill)
+					r.want("web/app", fakeruntime.Term, list.comes)
+					r.want("web/istio-proxy", fakeruntime.Term, list.comes+15)
+				})
+			})
 		}
-		r.want("web/app", fakeruntime.Kill)
-		r.want("web/app", fakeruntime.Term, 8)
-		r.want("web/istio-proxy", fakeruntime.Term, 23)
+	}
+}
+
+func TestTheWaitForTheFirstListEndsWithTheRecovery(t *testing.T) {
+	afterRestartWithoutList(t, listFails, time.Hour, func(r *rig, web fakeruntime.IDs) {
+		r.stopContainers(web)
+		r.want("web/app", fakeruntime.Term, 30)
+		r.want("web/istio-proxy", fakeruntime.Term, 30)
+	})
+}
+
+func TestAPauseEndsTheWaitForTheFirstList(t *testing.T) {
+	afterRestartWithoutList(t, listFails, time.Hour, func(r *rig, web fakeruntime.IDs) {
+		time.AfterFunc(5*s, func() { r.label(true) })
+		r.stopContainers(web)
+		r.want("web/app", fakeruntime.Term, 5)
 	})
 }
