@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -60,25 +61,28 @@ func TestCrashInPostStart(t *testing.T) {
 func TestCrashWhileTheRuntimeStalls(t *testing.T) {
 	long(t)
 	besideStock(t, gateOn, func(e env) {
-		e.start(e.mesh("lost", "drain=6").grace(60), e.mesh("late", "drain=6").grace(60))
-		journal := e.journalFromNow()
-		crash := func() {
-			e.product(`old=$(systemctl show -P MainPID lastout); ` + killDaemon + `
-				until [ "$(systemctl show -P MainPID lastout)" != "$old" ] && systemctl -q is-active lastout; do sleep 0.5; done`)
+		// The kubelet takes up no deletion during a stall, so these begin before it, and sleep hooks put their calls off.
+		asleep := func(name string, seconds int64) *pod {
+			return e.pod(name).with("app", "drain=6", sleepHook(seconds)).istio("", sleepHook(seconds)).grace(90)
 		}
+		e.start(asleep("lost", 10), asleep("late", 17), e.pod("witness").with("app", ""))
+		journal := e.journalFromNow()
 		e.begin()
+		e.delete("lost", "late", "witness")
+		deleted := time.Now()
+		e.waitGone("witness") // by when the kubelet has begun with the others too
 		e.sh(runtimeStalled.begin)
-		crash()
-		e.delete("lost")
-		time.Sleep(3 * time.Second) // for the kubelet's calls to arrive
-		crash()
-		e.delete("late")
-		time.Sleep(3 * time.Second)
+		e.product(killDaemon)
+		time.Sleep(time.Until(deleted.Add(15 * time.Second)))
+		e.product(killDaemon)
+		time.Sleep(time.Until(deleted.Add(21 * time.Second)))
 		e.sh(runtimeStalled.end)
 		e.waitGone("lost", "late")
 		e.withLastout("the crash did lose the calls", func(e env) {
-			e.awaitLine(journal, "kubelet", `pod="`+e.ns+`/lost" podUID`)
-			e.Log(journal("kubelet"), journal("lastout"))
+			failed := regexp.MustCompile(`"Container termination failed.* pod="` + e.ns + `/lost"`)
+			if lines := journal("kubelet"); len(failed.FindAllString(lines, -1)) != 2 {
+				e.Errorf("the kubelet did not log two failed stops, so the test shows nothing:\n%s", lines)
+			}
 		})
 		for _, name := range []string{"lost", "late"} {
 			e.run(name+": each container has its signal and its time", func(e env) { e.wantCount(1, "exit", name+"/app", name+"/istio-proxy") })
