@@ -62,9 +62,6 @@ func TestEachKnownDifferenceStillShows(t *testing.T) {
 			with(func(sc *scenario, p *pod) { sc.kubelet, p.givenAfter, p.given = kit.V138, s/2, 4*s }),
 		"an early SIGTERM misses a trap": onePod(deletion, fenced, nil, stubborn("app"), proxy.trap().exec(time.Hour)).
 			with(func(sc *scenario, p *pod) { sc.gate, sc.flavor, p.reserve = false, fake.CRIO, 4*s }),
-		"a hook passes a daemon that has no pods yet": onePod(nothing, kubeletLock,
-			[]fault{{kind: runtimeRestart, at: 7171 * ms, lasts: 544 * ms}, {kind: plannedRestart, at: 7380 * ms, lasts: 308250 * time.Microsecond}}, app.exec(s)).
-			with(func(sc *scenario, _ *pod) { sc.flavor, sc.powerAt = fake.CRIO, 7416*ms }),
 		"a second deletion is heard of late": onePod(deletion, staysOn, []fault{{kind: apiDown, lasts: 15 * s}}, drains("app", 8*s).gets(), proxy.exec(4*s).defers().asNative()).
 			with(func(sc *scenario, p *pod) {
 				sc.kubelet, p.at, p.grace, p.givenAfter, p.given = kit.V138, s, 20*s, 2300*ms, 5*s

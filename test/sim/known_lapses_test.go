@@ -46,11 +46,6 @@ var knownLapses = []excuse{
 		},
 	},
 	{
-		"a hook passes a daemon that has no pods yet",
-		"a daemon that starts while the runtime is away does not recognize the kubelet's exec hook, and runs it again",
-		func(f finding) bool { return f.check == hookOnce && f.pod.startedInOutage(f.member.ours.hook) },
-	},
-	{
 		"a second deletion is heard of late",
 		"the API server fails and the timeouts say too little, so a container has the first deletion's grace, or a deferred hook runs out of turn in the last 2 s",
 		func(f finding) bool {

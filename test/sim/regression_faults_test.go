@@ -48,6 +48,9 @@ func TestWhenEventsMeet(t *testing.T) {
 			with(func(_ *scenario, p *pod) { p.grace, p.delay = 20*s, 12*s }),
 		"the clock is set while a shipper settles": onePod(jobDone, staysOn, []fault{{kind: clockJump, at: 1200 * ms, n: 8}}, app, drains("logs", s)).
 			with(func(sc *scenario, p *pod) { p.at, p.quitsAfter, sc.reportDelay = s, 6*s, 700*ms }),
+		"a hook comes to a daemon that has no pods yet": onePod(nothing, kubeletLock,
+			[]fault{{kind: runtimeRestart, at: 7171 * ms, lasts: 544 * ms}, {kind: plannedRestart, at: 7380 * ms, lasts: 308250 * time.Microsecond}}, drains("app", s).exec(s)).
+			with(func(sc *scenario, _ *pod) { sc.flavor, sc.powerAt = fake.CRIO, 7416*ms }),
 	} {
 		t.Run(name, func(t *testing.T) { simulate(t, sc) })
 	}
