@@ -120,6 +120,9 @@ func (m *moment) end() time.Time {
 				end = later(end, m.times.lastSignal.Add(shutdown.Floor+giveUpAfter))
 			default:
 				lastKill := later(later(m.killTime(c, i), m.noKillBefore), later(m.times.graceEnd.Add(shutdown.Floor), c.delivery.runtimeKills))
+				if c.inDoubt() && m.mode != observing {
+					lastKill = later(lastKill, c.delivery.repeatAt)
+				}
 				end = later(end, lastKill.Add(giveUpAfter))
 			}
 		}

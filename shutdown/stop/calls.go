@@ -106,7 +106,7 @@ func (s *Stop) CallEnded(call *machine.Taken, end machine.CallEnded) {
 			s.interrupt("a call of the kubelet's was cut off")
 		}
 		if isStop && call.Forwarded {
-			s.StopFailed(machine.StopFailed{ID: call.Target, Lost: end.Lost})
+			s.callFailed(machine.StopFailed{ID: call.Target, Lost: end.Lost}, end.HungUp)
 		}
 	}
 	if isHook && call.Forwarded {

@@ -13,9 +13,10 @@ import (
 // runtime, which then kills too. So a kill never overtakes its signal.
 
 const (
-	// deliveredAfter is how long a stop call has to last before its signal counts as sent. A restarted
-	// runtime forgets that it has sent one, so repeating a call that failed later would signal the container twice.
+	// deliveredAfter is how long a stop call has to last before its signal counts as sent.
 	deliveredAfter = 2 * time.Second
+	// kubeletBackOff is how soon the kubelet repeats a stop that failed, which a restarted runtime answers with another signal.
+	kubeletBackOff = 10 * time.Second
 	// arrivalWait is how long a signal may take to arrive before the wait counts as lost time.
 	arrivalWait = 2500 * time.Millisecond
 	retryPause  = 250 * time.Millisecond
@@ -51,6 +52,8 @@ type delivery struct {
 
 	// resent is when the signal was last sent again, because a fault may have kept it from arriving.
 	resent time.Time
+	// repeatAt is when to repeat a call that the runtime lost after its signal counted as sent.
+	repeatAt time.Time
 	// runtimeKills is when the runtime kills the instance, while a call to it lasts.
 	runtimeKills time.Time
 	// terminating is set while a Terminate is out.
@@ -60,6 +63,11 @@ type delivery struct {
 }
 
 func (d delivery) onItsWay() bool { return d.route != untracked && d.arrived.IsZero() }
+
+// inDoubt reports whether a lost call may have been the instance's only signal.
+func (c *instance) inDoubt() bool {
+	return !c.delivery.repeatAt.IsZero() && !c.delivery.whole && c.killed.IsZero() && c.running()
+}
 
 // sending is the work on one instance's signal or kill. A restarted daemon needs none of it.
 type sending struct {
@@ -168,7 +176,7 @@ func (s *Stop) setDeaf(c *instance, deaf bool) {
 
 // sendByRuntime leaves an instance's signal, and its kill, to the runtime.
 func (s *Stop) sendByRuntime(c *instance) {
-	if c.delivery.onItsWay() {
+	if c.delivery.onItsWay() || c.inDoubt() {
 		c.delivery.resent = s.step.Now // the earlier tries took none of its time
 	}
 	c.delivery.route = byRuntime
@@ -232,13 +240,17 @@ func (s *Stop) askedGrace(c *instance) time.Duration {
 func (s *Stop) runtimeWasAsked(c *instance, timeout time.Duration) {
 	work, now := c.work(), s.step.Now
 	work.firstAsked, work.lastAsked, work.retryAt, work.confirming = firstSet(work.firstAsked, now), now, time.Time{}, false
+	c.delivery.repeatAt = time.Time{}
 	if timeout != machine.Forever {
 		c.delivery.runtimeKills = now.Add(timeout)
 	}
 }
 
 // StopFailed takes a call to the runtime that ended with its instance still there.
-func (s *Stop) StopFailed(in machine.StopFailed) {
+func (s *Stop) StopFailed(in machine.StopFailed) { s.callFailed(in, false) }
+
+// callFailed is StopFailed for any call. hungUp says that the kubelet ended it, and not the runtime.
+func (s *Stop) callFailed(in machine.StopFailed, hungUp bool) {
 	if !s.Awaits(in.ID) {
 		return
 	}
@@ -250,8 +262,13 @@ func (s *Stop) StopFailed(in machine.StopFailed) {
 			d.arrived = now
 		}
 	}
-	if in.Kill || d.route == byRuntime && d.arrived.IsZero() {
+	switch {
+	case in.Kill || d.route == byRuntime && d.arrived.IsZero():
 		work.retryAt, work.killFailed = now.Add(retryPause), in.Kill
+	case in.Lost && !hungUp && d.route == byRuntime:
+		// A busy runtime can take a call seconds before it sends the signal, and die in between. Nothing shows whether
+		// it did. On a stock node the kubelet's next try makes up for that, but lastout holds the kubelet up.
+		d.repeatAt = now.Add(kubeletBackOff)
 	}
 }
 
@@ -325,6 +342,8 @@ func (s *Stop) followSignals() {
 				s.step.Do(machine.Kill{ID: id})
 			}
 			work.retryAt = time.Time{}
+		case c.inDoubt() && s.mode != observing && s.step.Reached(c.delivery.repeatAt):
+			s.sendByRuntime(c)
 		case c.delivery.route != byRuntime || !c.delivery.arrived.IsZero():
 		// A stalled runtime may yet send its own, so only a power-off does not wait for it.
 		case (failed || s.powerOff && work.confirming) && !work.triedKernel && s.step.Reached(work.firstAsked.Add(runtimeAway)):
@@ -344,7 +363,7 @@ func (m *moment) killWhenDue(c *instance, tier int, killAt time.Time, budget fun
 	d := c.delivery
 	runtimeWill := !d.runtimeKills.IsZero() && d.runtimeKills.Before(killAt.Add(runtimeRounding))
 	switch {
-	case m.neverKill || d.onItsWay() || d.terminating || !c.killed.IsZero() || !c.left.IsZero():
+	case m.neverKill || d.onItsWay() || c.inDoubt() || d.terminating || !c.killed.IsZero() || !c.left.IsZero():
 	case !m.Reached(d.spreadDue): // it may be sending the SIGTERM that is missing
 	case m.hasSystemdTime() && !d.whole && m.Reached(later(m.restTime(c, tier), m.noKillBefore)):
 		m.then(func() { m.terminate(c) })

@@ -7,6 +7,8 @@ import (
 	"time"
 )
 
+const restartRuntime = "systemctl restart containerd"
+
 func TestDeletionSurvives(t *testing.T) {
 	for _, fault := range []struct {
 		name, script string
@@ -16,7 +18,7 @@ func TestDeletionSurvives(t *testing.T) {
 		{name: "daemon restart", script: restartDaemon, ours: true, long: true},
 		{name: "package upgrade", script: "dpkg -i " + debPath, ours: true, long: true},
 		{name: "kubelet restart", script: "systemctl restart kubelet", long: true},
-		{name: "containerd restart", script: "systemctl restart containerd", long: true},
+		{name: "containerd restart", script: restartRuntime, long: true},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
 			if fault.long {
@@ -38,17 +40,25 @@ func deletionSurvives(e env, fault string) {
 		e.mesh("hook", "drain=2", execHook("drain=8 hold")).grace(150),
 	)
 	e.delete("mesh", "plain", "hook")
-	// Well into the drain. A runtime that restarts within 2 s of a stop call may not have sent its signal, so
-	// lastout sends it again, as the kubelet would.
 	e.awaitDrain(3, "mesh/app", "plain/app")
 	e.await("hook", "hook/app")
 	e.sh(fault)
 	e.waitStatus("the gate to work again", func(s status) bool { return s.PodDeletion.Enforced })
+	signals := 1
+	if fault == restartRuntime {
+		// The runtime may have gone before it sent a signal, so lastout repeats its calls, as the kubelet would.
+		signals++
+		e.eventually("the second signals", func() error {
+			return unless(e.count("mesh/app", "term") > 1 && e.count("plain/app", "term") > 1, "they have not come")
+		})
+	}
 	e.cue("release", "mesh/app", "plain/app", "hook/app")
 	e.waitGone("mesh", "plain", "hook")
 
-	e.run("with a sidecar", func(e env) { e.wantDrained("mesh/app", "mesh/istio-proxy") })
-	e.run("without sidecars", func(e env) { e.wantDrained("plain/app") })
+	e.wantCount(signals, "term", "mesh/app", "plain/app")
+	e.wantCount(1, "term", "mesh/istio-proxy")
+	e.wantCount(1, "exit", "mesh/app", "mesh/istio-proxy", "plain/app")
+	e.wantTurns("mesh/app", "mesh/istio-proxy")
 	e.run("during an exec hook", func(e env) {
 		e.wantDrained("hook/app", "hook/istio-proxy")
 		// A fault may repeat the hook, but one run has to finish.

@@ -125,6 +125,12 @@ func (e env) wantCount(want int, kind string, containers ...string) {
 func (e env) wantOrder(containers ...string) {
 	e.Helper()
 	e.wantCount(1, "term", containers...)
+	e.wantTurns(containers...)
+}
+
+// wantTurns is wantOrder for containers whose signal may come more than once.
+func (e env) wantTurns(containers ...string) {
+	e.Helper()
 	for i, later := range containers[1:] {
 		if early := e.end(containers[i]) - e.at(later, "term"); early > 0 {
 			e.Errorf("%s was signalled %.2f s before %s ended", later, early, containers[i])

@@ -163,9 +163,13 @@ func TestADrainSurvivesFaults(t *testing.T) {
 				time.Sleep(5 * s)
 				fault(r)
 				time.Sleep(40 * s)
+				signals := []float64{0}
+				if name == "runtime" {
+					signals = append(signals, 15) // as from the kubelet's next try, on a stock node
+				}
 				for _, name := range []string{"web", "plain", "native"} {
 					r.want(name+"/app", fake.Exit, 15)
-					r.want(name+"/app", fake.Term, 0)
+					r.want(name+"/app", fake.Term, signals...)
 				}
 				r.want("web/istio-proxy", fake.Term, 15)
 				r.want("native/istio-proxy", fake.Term, 15)

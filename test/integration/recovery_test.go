@@ -14,10 +14,10 @@ import (
 	"github.com/lastout/lastout/test/internal/kit"
 )
 
-// The ways in which a runtime that still stops containers withholds a list.
+// The ways in which a runtime withholds an answer.
 var (
-	listHangs = func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
-	listFails = func(context.Context) error { return errors.New("no list today") }
+	hangs = func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+	fails = func(context.Context) error { return errors.New("out of order") }
 )
 
 // afterRestartWithoutList starts a new daemon, on a node with the pod "web", whose runtime withholds its
@@ -73,8 +73,8 @@ func TestAStopWaitsForTheFirstList(t *testing.T) {
 			withhold func(context.Context) error
 			comes    float64
 		}{
-			"fails": {listFails, 15},
-			"hangs": {listHangs, 20}, // two lists time out
+			"fails": {fails, 15},
+			"hangs": {hangs, 20}, // two lists time out
 		} {
 			t.Run(call+"/the list "+name, func(t *testing.T) {
 				afterRestartWithoutList(t, list.withhold, 15*s-time.Millisecond, func(r *rig, web fakeruntime.IDs) {
@@ -89,7 +89,7 @@ func TestAStopWaitsForTheFirstList(t *testing.T) {
 }
 
 func TestTheWaitForTheFirstListEndsWithTheRecovery(t *testing.T) {
-	afterRestartWithoutList(t, listFails, time.Hour, func(r *rig, web fakeruntime.IDs) {
+	afterRestartWithoutList(t, fails, time.Hour, func(r *rig, web fakeruntime.IDs) {
 		r.stopContainers(web)
 		r.want("web/app", fakeruntime.Term, 30)
 		r.want("web/istio-proxy", fakeruntime.Term, 30)
@@ -97,9 +97,34 @@ func TestTheWaitForTheFirstListEndsWithTheRecovery(t *testing.T) {
 }
 
 func TestAPauseEndsTheWaitForTheFirstList(t *testing.T) {
-	afterRestartWithoutList(t, listFails, time.Hour, func(r *rig, web fakeruntime.IDs) {
+	afterRestartWithoutList(t, fails, time.Hour, func(r *rig, web fakeruntime.IDs) {
 		time.AfterFunc(5*s, func() { r.label(true) })
 		r.stopContainers(web)
 		r.want("web/app", fakeruntime.Term, 5)
+	})
+}
+
+// A busy runtime answers other calls while it has yet to send a stop call's signal.
+func TestASignalThatDiesWithTheRuntimeIsRepeated(t *testing.T) {
+	var backedUp atomic.Bool
+	opts := kit.Options{Gate: true}
+	opts.Runtime.Before = func(ctx context.Context, method string) error {
+		if method == "StopContainer" && backedUp.Load() {
+			return hangs(ctx)
+		}
+		return nil
+	}
+	onNode(t, opts, func(r *rig) {
+		uid := r.Add(pod("web", container{Name: "app", Drain: 25 * s}))
+		r.settle()
+		backedUp.Store(true)
+		r.Delete(uid, 0)
+		time.Sleep(5 * s)
+		backedUp.Store(false)
+		r.Runtime.Restart(18 * s)
+		time.Sleep(time.Minute)
+		r.want("web/app", fakeruntime.Term, 25)
+		r.want("web/app", fakeruntime.Exit, 50)
+		r.want("web/app", fakeruntime.Kill)
 	})
 }
